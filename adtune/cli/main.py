@@ -1,0 +1,35 @@
+"""The ``adtune`` command."""
+
+import logging
+import sys
+
+import typer
+
+from adtune.cli.output import progress
+from adtune.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Search for the best CNN that classifies Alzheimer's disease from brain PET. "
+    "For research, not diagnosis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        progress.print(record.getMessage())
+
+
+def main() -> None:
+    log = logging.getLogger("adtune")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Notices())
+    log.propagate = False
+    try:
+        app(prog_name="adtune")
+    except (InputError, RunError, OSError) as error:
+        progress.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Tables, labels, scans, alignment, quality checks, splits and the phantom."""

@@ -1,0 +1,1 @@
+"""Metrics, intervals, selection-bias correction, baselines, prediction and relevance."""

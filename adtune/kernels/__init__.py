@@ -1,0 +1,1 @@
+"""The fused convolution block, as a reference and for CPUs and CUDA."""

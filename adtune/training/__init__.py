@@ -1,0 +1,1 @@
+"""Training a set of folds on a device, an epoch at a time."""

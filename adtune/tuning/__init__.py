@@ -1,0 +1,1 @@
+"""Search spaces, the Optuna searcher, pruning, and running trials on Ray."""
