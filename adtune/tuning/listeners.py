@@ -1,0 +1,38 @@
+"""How tracking and progress displays follow a search."""
+
+from dataclasses import dataclass
+
+from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger_records import Links, Params, TrialRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpochReport:
+    """Epoch ``epoch`` of ``epochs``, from 1. ``scan_steps`` and ``seconds`` are this epoch's alone."""
+
+    epoch: int
+    epochs: int
+    score: float | None
+    loss: float
+    learning_rate: float
+    scan_steps: int
+    seconds: float
+
+
+class Listener:
+    """Every method is called on the driver's scheduling thread, and must return quickly."""
+
+    def search_started(self, ledger: Ledger, links: Links) -> None:
+        """Also called when a search continues; the ledger then has trials already."""
+
+    def trial_started(self, number: int, params: Params) -> None:
+        """Called again for a trial that continues after an interruption or the loss of its worker."""
+
+    def epoch_ended(self, number: int, report: EpochReport) -> None:
+        """A trial that continues may repeat its last few epochs."""
+
+    def trial_ended(self, record: TrialRecord) -> None:
+        """Called once the record is in the ledger."""
+
+    def search_ended(self, ledger: Ledger) -> None:
+        """Also called after an error or an interruption; ``ledger.unfinished()`` was cut short."""
