@@ -63,6 +63,10 @@ class Architecture:
         0, 0, 1000, "How many of the backbone's last stages are trained; the rest is frozen",
         only_with=_TRANSFER,
     )  # fmt: skip
+    backbone_input: str = _option(
+        "pretrained unit", "Standardise slices as in pretraining, or leave them from 0 to 1",
+        only_with=_TRANSFER,
+    )  # fmt: skip
     pooling: str = _option("flatten average", "How the last feature maps become a vector")
     dropout: float = _number(0.0, 0, 0.95, "Dropout before the dense layers")
     dense: str = _key("widths", "100-30", "Hidden dense layers", low=1, high=8192)
@@ -75,8 +79,7 @@ class Architecture:
 @dataclass(frozen=True, kw_only=True)
 class Input:
     normalisation: str = _option(
-        "scalar image eight_bit",
-        "Subtract the training folds' mean value or mean image, or round to 8 bits in 0 to 1",
+        "scalar image", "Subtract the training folds' mean value, or their mean image", only_with=_CNNS
     )
     slice_axis: str = _option("axial coronal sagittal", "The plane of the slices", only_with=_SLICED)
     slice_start: float = _number(0.0, 0, 1, "First slice, as a fraction of the axis", only_with=_SLICED)

@@ -1,0 +1,21 @@
+"""The number format and memory layout in which PyTorch's own convolutions are fastest."""
+
+import torch
+from torch import Tensor
+
+_LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def mixed_precision(device: torch.device, *, enabled: bool) -> torch.autocast:
+    """bfloat16 where the hardware has it; emulation would be slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    # A cached cast would outlive the step that a CUDA graph captures.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native, cache_enabled=False)
+
+
+def channels_last(batch: Tensor) -> Tensor:
+    """``to`` sets the strides even for one channel, which ``contiguous`` would leave ambiguous."""
+    return batch.to(memory_format=_LAYOUTS.get(batch.dim(), torch.preserve_format))

@@ -1,0 +1,97 @@
+"""Turning rows of stored samples into a network's input. Training and prediction share this."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from adtune.kernels.engine import Engine
+from adtune.kernels.reference import warped
+from adtune.models.layout import Shape, slicing
+from adtune.models.precision import mixed_precision
+from adtune.settings import Input, Settings
+from adtune.training.normalisation import Normalisation
+from adtune.training.window import Window
+
+
+class Feed(Protocol):
+    def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+        """The input (F, B, C, ...) for the fields of a ``plan.Batch``."""
+
+
+def samples_of(scans: Tensor, settings: Settings) -> Tensor:
+    """(N, X, Y, Z) as (N, 1, X, Y, Z) or (N, slices, H, W); a view, except for a backbone."""
+    if settings.architecture.model == "cnn3d":
+        return scans[:, None]
+    if settings.architecture.model == "cnn2d":
+        return _slices(scans, settings.input)
+    return torch.stack([_slices(_eight_bit(scan)[None], settings.input)[0] for scan in scans])
+
+
+@dataclass(frozen=True)
+class VolumeFeed:
+    engine: Engine
+    normalisation: Normalisation
+
+    def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+        return self.engine.draw(window.samples[:, 0], window.locate(rows), warp, gain, *self.normalisation)
+
+
+@dataclass(frozen=True)
+class SliceFeed:
+    centre: Tensor  # (F, slices, H, W)
+    scale: Tensor  # (F,)
+
+    def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+        folds = torch.arange(len(rows), device=rows.device)[:, None]
+        centre = self.centre[folds, rows % self.centre.shape[1]]
+        x = _augmented(window.take(rows), gain, warp)
+        return ((x - centre) * self.scale[:, None, None, None]).unsqueeze(2)
+
+
+@dataclass(frozen=True)
+class BackboneFeed:
+    """Passes 8-bit slices through a backbone's frozen part."""
+
+    frozen: nn.Module
+    mixed: bool
+
+    def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+        x = _augmented(window.take(rows) / 255, gain, warp)
+        return self.features(x.flatten(0, 1)).unflatten(0, rows.shape)
+
+    def features(self, slices: Tensor) -> Tensor:
+        with mixed_precision(slices.device, enabled=self.mixed):
+            return self.frozen(slices[:, None])
+
+
+def cnn_feed(settings: Settings, shape: Shape, normalisation: Normalisation, engine: Engine) -> Feed:
+    if settings.architecture.model == "cnn3d":
+        return VolumeFeed(engine, normalisation)
+    centre = _slices(normalisation.centre.expand(-1, *shape), settings.input)
+    return SliceFeed(centre.contiguous(), normalisation.scale)
+
+
+def feature_feed(window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+    """For samples that are already a frozen part's output, and so cannot be augmented."""
+    return window.take(rows)
+
+
+def _augmented(slices: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
+    if warp is not None:
+        slices = warped(slices.flatten(0, 1), warp.flatten(0, 1)).unflatten(0, gain.shape)
+    return slices * gain[..., None, None]
+
+
+def _slices(volumes: Tensor, spec: Input) -> Tensor:
+    axis, positions = slicing(spec, volumes.shape[1:])
+    return volumes.movedim(axis + 1, 1)[:, positions.start : positions.stop : positions.step]
+
+
+def _eight_bit(scan: Tensor) -> Tensor:
+    """Whole numbers from 0 to 255 at the scan's maximum. Gradients pass the rounding unchanged."""
+    levels = scan.clamp_min(0) * (255 / scan.detach().max().clamp_min(1e-12))
+    if scan.requires_grad:
+        return levels + (levels.round() - levels).detach()
+    return levels.round().to(torch.uint8)

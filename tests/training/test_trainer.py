@@ -1,0 +1,154 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from adtune.settings import Settings
+from adtune.training import residence
+from adtune.training.ensemble import Ensemble
+from adtune.training.trainer import Diverged, Trainer
+from benchmarks.volumes import generated
+
+SHAPE = (12, 14, 10)
+SMALL = {"depth": 2, "feature_maps": 3, "dense": 8, "epochs": 2, "learning_rate": 0.003}
+EVERYTHING = {
+    "augmentation": "zoom+flip+shift+rotation+intensity",
+    "dropout": 0.2,
+    "output_dropout": 0.1,
+    "label_smoothing": 0.1,
+    "gradient_clip": 0.5,
+}
+FAMILIES = {
+    "fused": {},
+    "fused, everything on": EVERYTHING | {"normalisation": "image", "weight_averaging": 1},
+    "group norm": {"block_norm": "group", "feature_maps": 4, "pooling": "average", "growth": 1.5},
+    "residual": {"block": "residual", "block_norm": "instance"},
+    "stride 1": {"block": "stride1", "optimiser": "sgd", "output": "sigmoid"},
+    "3D blur": {"block": "blur_fixed"},
+    "2D": EVERYTHING | {"model": "cnn2d", "depth": 6, "batch_size": 16, "normalisation": "image"},
+    "2D blur": {"model": "cnn2d", "block": "blur_learned", "batch_size": 16, "slice_axis": "coronal"},
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return generated(23, SHAPE, effect=0.6)  # The folds differ in size.
+
+
+def settings_of(**changes):
+    return Settings.from_params(SMALL | changes)
+
+
+def last_epoch(data, settings, *, seed=0, **options):
+    return list(Trainer(data, settings, seed=seed, **options).epochs())[-1]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_stored_weights_repeat_the_out_of_fold_predictions(data, family):
+    settings = settings_of(**FAMILIES[family])
+    trainer = Trainer(data, settings, seed=0)
+    epoch = list(trainer.epochs())[-1]
+    ensemble = Ensemble(settings, SHAPE, 2, trainer.weights())
+    held_out = ensemble.probabilities(data.scans)[data.folds, np.arange(len(data.scans))]
+    # Only PyTorch's own layers train in bfloat16.
+    exact = family.startswith(("fused", "group"))
+    np.testing.assert_allclose(held_out, epoch.probabilities, atol=1e-5 if exact else 0.03)
+
+    scans = torch.tensor(data.scans[:2], requires_grad=True)
+    ensemble.logits(scans, 0)[:, 0].sum().backward()
+    assert scans.grad.isfinite().all()
+    assert scans.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("changes", [{}, {"model": "cnn2d", "batch_size": 16}])
+def test_a_clear_signal_is_learned(data, changes):
+    epoch = last_epoch(data, settings_of(epochs=4, normalisation="image", **changes))
+    assert (epoch.probabilities.argmax(1) == data.labels).mean() > 0.9
+
+
+def test_slices_are_counted_beside_scans(data):
+    settings = settings_of(model="cnn2d", batch_size=16, slice_start=0.2, slice_stop=0.8, slice_step=2)
+    assert last_epoch(data, settings).slice_confusion.sum(1).tolist() == [12 * 3, 11 * 3]
+
+
+def test_the_seed_decides_the_result_and_threads_do_not(data):
+    settings = settings_of(**EVERYTHING)
+    first = last_epoch(data, settings).probabilities
+    np.testing.assert_array_equal(last_epoch(data, settings, threads=2).probabilities, first)
+    assert not np.allclose(last_epoch(data, settings, seed=1).probabilities, first)
+
+
+@pytest.mark.parametrize("apart", [{"folds_per_step": 1}, {"folds_per_step": 2}, {"memory": 1}])
+def test_folds_trained_together_match_folds_trained_apart(data, apart):
+    settings = settings_of(**EVERYTHING)
+    together = last_epoch(data, settings, folds_per_step=5)
+    trainer = Trainer(data, settings, seed=0, **apart)
+    epochs = list(trainer.epochs())
+    assert trainer.together == ("memory" not in apart)
+    assert [epoch.number for epoch in epochs] == [1, 2]
+    np.testing.assert_allclose(epochs[-1].probabilities, together.probabilities, atol=1e-3)
+    np.testing.assert_allclose(epochs[-1].losses, together.losses, atol=1e-3)
+
+
+def test_the_fused_engine_trains_like_the_reference(data):
+    settings = settings_of(optimiser="sgd", augmentation="zoom")
+    fused, reference = (last_epoch(data, settings, engine=name) for name in ("fused", "torch"))
+    np.testing.assert_allclose(fused.probabilities, reference.probabilities, atol=2e-3)
+
+
+def test_held_out_scans_and_labels_do_not_reach_their_fold(data):
+    held_out = data.folds == 0
+    changed = replace(
+        data,
+        scans=np.where(held_out[:, None, None, None], data.scans * 3 + 1, data.scans),
+        labels=np.where(held_out, 0, data.labels),
+    )
+    weights = []
+    for each in (data, changed):
+        trainer = Trainer(each, settings_of(normalisation="image", **EVERYTHING), seed=0)
+        list(trainer.epochs())
+        weights.append(trainer.weights())
+    for name, value in weights[0].items():
+        if name.startswith("fold0."):
+            np.testing.assert_array_equal(weights[1][name], value)
+    np.testing.assert_array_equal(weights[0]["input.centre"][0], weights[1]["input.centre"][0])
+    assert not np.array_equal(weights[0]["fold1.body.0.weight"], weights[1]["fold1.body.0.weight"])
+
+
+@pytest.mark.parametrize("changes", [{}, {"model": "cnn2d", "batch_size": 16}])
+def test_a_restored_trial_continues_exactly(data, changes):
+    settings = settings_of(epochs=3, weight_averaging=1, **EVERYTHING, **changes)
+    whole = Trainer(data, settings, seed=0)
+    epochs = whole.epochs()
+    next(epochs)
+    resumed = Trainer(data, settings, seed=0)
+    resumed.restore(whole.snapshot())
+    for expected, actual in zip(epochs, resumed.epochs(), strict=True):
+        assert actual.number == expected.number
+        np.testing.assert_array_equal(actual.probabilities, expected.probabilities)
+
+
+def test_averaged_weights_are_the_mean_of_the_last_epochs(data):
+    plain = Trainer(data, settings_of(epochs=4), seed=0)
+    history = [plain.weights()["fold2.head.weights.0"].copy() for _ in plain.epochs()]
+    averaged = Trainer(data, settings_of(epochs=4, weight_averaging=0.5), seed=0)
+    list(averaged.epochs())
+    np.testing.assert_allclose(averaged.weights()["fold2.head.weights.0"], np.mean(history[2:], 0), atol=1e-6)
+
+
+def test_divergence_is_reported(data):
+    with pytest.raises(Diverged, match="diverged in epoch"):
+        last_epoch(data, settings_of(optimiser="sgd", learning_rate=1000, dense="64-64-64"))
+
+
+def test_what_is_kept_between_trials_follows_the_key_and_the_folds(data):
+    settings = settings_of(epochs=1, normalisation="image")
+    last_epoch(replace(data, key="first"), settings)
+    for other in (
+        replace(data, key="first", folds=data.folds[::-1].copy()),
+        replace(data, key="second", scans=data.scans[::-1].copy()),
+    ):
+        expected = last_epoch(replace(other, key=""), settings).probabilities
+        np.testing.assert_array_equal(last_epoch(other, settings).probabilities, expected)
+    residence.forget()
