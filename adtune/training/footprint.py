@@ -57,15 +57,13 @@ def _check_blocks(settings: Settings, shape: Shape) -> None:
     layouts = block_layouts(architecture, shape)
     # Normalisation needs two values in a channel, which a lone sample of one voxel does not give.
     alone = architecture.block_norm != "batch" or settings.optimisation.batch_size == 1
-    fitting = 0
-    for layout in layouts:
+    for fitting, layout in enumerate(layouts):
         normalised = layout.shape if architecture.block == "stride1" else layout.shape_in
         if min(layout.shape) < 1 or (alone and math.prod(normalised) == 1):
             raise InputError(
                 f"A depth of {len(layouts)} is impossible for {'x'.join(map(str, shape))} voxels: "
                 f"nothing is left for block {fitting + 1}. Use a depth of at most {fitting}."
             )
-        fitting += 1
 
 
 def estimate(settings: Settings, shape: Shape, classes: int, scans: int) -> Footprint:

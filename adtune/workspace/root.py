@@ -48,6 +48,7 @@ def open_workspace(path: PathLike | None = None) -> Workspace:
     workspace = find_workspace(path)
     if not workspace.exists():
         raise InputError(
-            f"There is no workspace at {workspace.root}. Run 'adtune import TABLE' first, or give --workspace."
+            f"There is no workspace at {workspace.root}. "
+            "Run 'adtune import TABLE' first, or give --workspace."
         )
     return workspace
