@@ -1,0 +1,74 @@
+"""Decorators that compile Python functions, and keep the result on disk."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from adtune.kernels.cpu.host import FEATURES
+
+# Kernels neither allocate nor raise, so they do without reference counts and checks for division by zero.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+routine: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+inline: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A function that Python calls. It is compiled once, at its first call, for arrays of any strides."""
+    # Numba names cache files after the function, and notices changes to that function's own file only.
+    function.__qualname__ += f"_{_build_digest()}"
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+        compiled.enable_caching()
+
+    @wraps(function)
+    def call(*arguments: Any) -> None:
+        if not compiled.overloads:
+            compiled.compile(tuple(map(_any_strides, arguments)))
+            compiled.disable_compile()
+        compiled(*arguments)
+
+    return call
+
+
+def _any_strides(argument: Any) -> types.Type:
+    kind = numba.typeof(argument)
+    return kind.copy(layout="A") if isinstance(kind, types.Array) else kind
+
+
+@cache
+def _build_digest() -> str:
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(b"".join([FEATURES.encode(), *sources])).hexdigest()[:12]
+
+
+def emit_call(context: Any, builder: Any, function: types.Dispatcher, kinds: Any, values: Any) -> None:
+    """Generate a call of a compiled function that returns nothing."""
+    function.dispatcher.compile(tuple(kinds))
+    callee = function.dispatcher.overloads[tuple(kinds)]
+    context.add_linking_libs([callee.library])
+    context.call_internal_no_propagate(builder, callee.fndesc, callee.signature, values)
+
+
+@intrinsic(prefer_literal=True)
+def with_constant(_: Any, function: Any, value: Any, largest: Any, arguments: Any) -> Any:
+    """Call the inline ``function(value, *arguments)`` in a copy made for that value, from 1 to ``largest``.
+
+    In each copy, loops over ``range(value)`` unroll, and what they index can stay in registers.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        rest = cgutils.unpack_tuple(builder, values[3])
+        for case in range(1, largest.literal_value + 1):
+            constant = values[1].type(case)
+            with builder.if_then(builder.icmp_signed("==", values[1], constant)):
+                emit_call(context, builder, function, (types.intp, *arguments), [constant, *rest])
+
+    return types.none(function, types.intp, largest, arguments), generate

@@ -1,0 +1,95 @@
+"""The kernels as PyTorch operations. Shapes are checked here, because the kernels check no bounds."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from adtune.kernels.cpu import backward, elu, forward, sampling
+from adtune.kernels.cpu.memory import array_of
+from adtune.kernels.engine import Pooled
+
+
+def convolve_pool(x: Tensor, weight: Tensor) -> Pooled:
+    return Pooled(*_ConvolvePool.apply(x, weight))
+
+
+def convolve_pool_only(x: Tensor, weight: Tensor) -> Tensor:
+    return torch.from_numpy(_convolve(x, weight, training=False, keep_outputs=False).maxima)
+
+
+def scale_elu(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    channels = x.shape[:3]
+    if scale.shape != channels or shift.shape != channels:
+        scale, shift = scale.expand(channels), shift.expand(channels)
+    return _ScaleElu.apply(x, scale, shift)
+
+
+def draw(
+    scans: Tensor, rows: Tensor, warp: Tensor | None, gain: Tensor, centre: Tensor, scale: Tensor
+) -> Tensor:
+    folds, indices = len(rows), array_of(rows)
+    if not 0 <= indices.min() <= indices.max() < len(scans):
+        raise IndexError(f"Rows must be from 0 to {len(scans) - 1}, but are {rows.tolist()}.")
+    maps = np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp, *rows.shape, 3, 4)
+    centre_shape = (1, 1, 1) if centre.numel() == folds else scans.shape[1:]
+    batch = sampling.draw_batch(
+        _floats(scans, *scans.shape),
+        indices,
+        maps,
+        _floats(gain, *rows.shape),
+        _floats(centre, folds, *centre_shape),
+        _floats(scale, folds),
+    )
+    return torch.from_numpy(batch[:, :, None])
+
+
+class _ConvolvePool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        result = _convolve(x, weight, training=True, keep_outputs=True)
+        ctx.save_for_backward(x, weight, torch.from_numpy(result.outputs), torch.from_numpy(result.positions))
+        sums, squares = (result.moments[:, :, :, power].sum(axis=-1) for power in range(2))
+        return torch.from_numpy(result.maxima), torch.from_numpy(sums), torch.from_numpy(squares)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *d_pooled: Tensor) -> tuple[Tensor | None, Tensor]:
+        x, weight, *kept = map(array_of, ctx.saved_tensors)
+        upstream = backward.Upstream(*kept, *map(array_of, d_pooled))
+        d_x, d_weight = backward.gradients(x, weight, upstream)
+        return torch.from_numpy(d_x), torch.from_numpy(d_weight)
+
+
+class _ScaleElu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        ctx.save_for_backward(x, scale, shift)
+        return torch.from_numpy(elu.activate(*_by_channel(x, scale, shift)).reshape(x.shape))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_result: Tensor) -> tuple[Tensor, ...]:
+        arguments = ctx.saved_tensors
+        gradients = elu.gradients(*_by_channel(*arguments, d_result))
+        pairs = zip(gradients, arguments, strict=True)
+        return tuple(torch.from_numpy(gradient.reshape(argument.shape)) for gradient, argument in pairs)
+
+
+def _convolve(x: Tensor, weight: Tensor, *, training: bool, keep_outputs: bool) -> forward.Convolved:
+    weights = _floats(weight, len(x), weight.shape[1], x.shape[2], 3, 3, 3)
+    return forward.convolve(_floats(x, *x.shape), weights, training=training, keep_outputs=keep_outputs)
+
+
+def _by_channel(*tensors: Tensor) -> list[np.ndarray]:
+    """Each (F, B, C, ...) tensor as contiguous (F B C, voxels)."""
+    channels = tensors[0].shape[:3].numel()
+    return [_floats(tensor.contiguous(), *tensor.shape).reshape(channels, -1) for tensor in tensors]
+
+
+def _floats(tensor: Tensor, *shape: int) -> np.ndarray:
+    if tensor.dtype != torch.float32 or tensor.shape != shape:
+        raise ValueError(f"Expected float32 of shape {shape}, but got {tensor.dtype} {tuple(tensor.shape)}.")
+    return array_of(tensor)

@@ -1,0 +1,137 @@
+"""Pointers into arrays, and the loads and stores of vectors through them.
+
+Nothing here checks bounds. Arrays hold float32 or uint8, and their last axis is contiguous.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, overload
+
+from adtune.kernels.cpu.host import AVX512, WIDTH
+from adtune.kernels.cpu.vector import FLOAT, INT, VECTOR, call_llvm, lanes_below, shuffled
+
+
+@intrinsic
+def at(_: Any, array: Any, index: Any) -> Any:
+    """A pointer to the start of ``array[index]``, for a tuple of leading indices."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = context.make_array(array)(context, builder, values[0])
+        address = builder.bitcast(fields.data, cgutils.voidptr_t)
+        for axis, position in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            offset = builder.mul(position, builder.extract_value(fields.strides, axis))
+            address = builder.gep(address, [offset])
+        return builder.bitcast(address, fields.data.type)
+
+    return types.CPointer(array.dtype)(array, types.UniTuple(types.intp, len(index))), generate
+
+
+@intrinsic
+def _advance(_: Any, pointer: Any, offset: Any) -> Any:
+    return pointer(pointer, types.intp), lambda _, builder, __, values: builder.gep(values[0], values[1:])
+
+
+@overload(operator.add, jit_options={"forceinline": True})
+def _(pointer: Any, offset: Any) -> Any:
+    def add(pointer: Any, offset: Any) -> Any:
+        return _advance(pointer, offset)
+
+    return add if isinstance(pointer, types.CPointer) else None
+
+
+@intrinsic
+def load(_: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(values[0], VECTOR.llvm.as_pointer()), align=4)
+
+    return VECTOR(pointer), generate
+
+
+@intrinsic
+def store(_: Any, pointer: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[1], builder.bitcast(values[0], vector.llvm.as_pointer()), align=4)
+
+    return types.none(pointer, vector), generate
+
+
+@intrinsic
+def load_first(_: Any, pointer: Any, count: Any) -> Any:
+    """Up to ``count`` values, and zeros after them. No memory beyond them is touched."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _load_first(builder, context.get_value_type(pointer.dtype), WIDTH, *values)
+
+    return VECTOR(pointer, types.int64), generate
+
+
+@intrinsic
+def load_twice(_: Any, pointer: Any, count: Any) -> Any:
+    """As ``load_first``, but each value fills two lanes, which undoes a pooling."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        half = _load_first(builder, context.get_value_type(pointer.dtype), WIDTH // 2, *values)
+        return shuffled(builder, half, half, (lane // 2 for lane in range(WIDTH)))
+
+    return VECTOR(pointer, types.int64), generate
+
+
+@intrinsic
+def store_first(_: Any, pointer: Any, count: Any, vector: Any) -> Any:
+    """Store up to ``count`` lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, wanted, value = values
+        lanes = vector.llvm.count
+        if pointer.dtype == types.uint8:
+            whole_numbers = builder.fptosi(value, ir.VectorType(INT, lanes))
+            value = builder.trunc(whole_numbers, ir.VectorType(ir.IntType(8), lanes))
+        address = builder.bitcast(address, value.type.as_pointer())
+        name = f"masked.store.{_suffix(value.type)}"
+        _whole_or_masked(
+            builder,
+            wanted,
+            lanes,
+            lambda: builder.store(value, address, align=1),
+            lambda mask: call_llvm(builder, name, ir.VoidType(), value, address, INT(1), mask),
+        )
+
+    return types.none(pointer, types.int64, vector), generate
+
+
+def _load_first(builder: Any, element: Any, lanes: int, pointer: Any, count: Any) -> Any:
+    kind = ir.VectorType(element, lanes)
+    address = builder.bitcast(pointer, kind.as_pointer())
+    slot = cgutils.alloca_once(builder, kind)
+    name = f"masked.load.{_suffix(kind)}"
+    _whole_or_masked(
+        builder,
+        count,
+        lanes,
+        lambda: builder.store(builder.load(address, align=1), slot),
+        lambda mask: builder.store(call_llvm(builder, name, kind, address, INT(1), mask, kind(None)), slot),
+    )
+    value = builder.load(slot)
+    return value if element == FLOAT else builder.uitofp(value, ir.VectorType(FLOAT, lanes))
+
+
+def _whole_or_masked(
+    builder: Any, count: Any, lanes: int, whole: Callable[[], Any], masked: Callable[[Any], Any]
+) -> None:
+    """Masks are free with AVX-512. Elsewhere they are slow, and kept for the end of a row."""
+    if AVX512:
+        masked(lanes_below(builder, count, lanes))
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes)), likely=True) as (full, partial):
+        with full:
+            whole()
+        with partial:
+            masked(lanes_below(builder, count, lanes))
+
+
+def _suffix(kind: ir.VectorType) -> str:
+    return f"v{kind.count}{'f32' if kind.element == FLOAT else 'i8'}.p0"
