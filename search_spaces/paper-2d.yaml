@@ -1,5 +1,6 @@
 # The 2D networks of the "2d-3d" paper, on every axial slice. See docs/papers.md.
 trials: 1
+prune: false
 slice_axis: axial
 schedule: step
 step_epochs: 7

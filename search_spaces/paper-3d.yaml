@@ -1,5 +1,6 @@
 # The 3D networks of the "2d-3d" paper. See docs/papers.md.
 trials: 1
+prune: false
 model: cnn3d
 normalisation: scalar
 feature_maps: 4

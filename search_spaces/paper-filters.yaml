@@ -1,5 +1,6 @@
 # The network of the "filters" paper, once with each of its four filters. See docs/papers.md.
 trials: 4
+prune: false
 model: cnn3d
 filter: [box, median, gaussian, modified_gaussian]
 normalisation: scalar

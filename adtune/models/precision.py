@@ -1,19 +1,23 @@
 """The number format and memory layout in which PyTorch's own convolutions are fastest."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
-def mixed_precision(device: torch.device, *, enabled: bool) -> torch.autocast:
+def mixed_precision(device: torch.device, *, enabled: bool) -> AbstractContextManager[object]:
     """bfloat16 where the hardware has it; emulation would be slower than float32."""
+    if not enabled:
+        return nullcontext()
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     # A cached cast would outlive the step that a CUDA graph captures.
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
 
 def channels_last(batch: Tensor) -> Tensor:

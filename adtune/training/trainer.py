@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -97,7 +98,7 @@ class Trainer:
         numbers = range(self._done + 1, self._settings.optimisation.epochs + 1)
         apart = [] if self.together else [self._train_alone(fold) for fold in range(self._data.fold_count)]
         for number in numbers:
-            parts = [self._advance(group, number) for group in self._groups]
+            parts = self._advance_all(number)
             self._done = number
             yield self._pool(number, parts or [curve[number - 1] for curve in apart])
 
@@ -139,18 +140,22 @@ class Trainer:
 
     def _train_alone(self, fold: int) -> list[_GroupEpoch]:
         group = self._group([fold])
-        curve = [self._advance(group, epoch + 1) for epoch in range(self._settings.optimisation.epochs)]
+        epochs = range(1, self._settings.optimisation.epochs + 1)
+        curve = [_advance(group, epoch, self.threads) for epoch in epochs]
         self._finished |= _fold_weights(group)
         group.close()
         return curve
 
-    def _advance(self, group: FoldGroup, epoch: int) -> _GroupEpoch:
-        torch.set_num_threads(self.threads)
+    def _advance_all(self, epoch: int) -> list[_GroupEpoch]:
+        if self.threads == 1 or self._device.type != "cpu" or is_fused(self._settings.architecture):
+            return [_advance(group, epoch, self.threads) for group in self._groups]
+        # PyTorch's layers round differently on several threads, so each thread gets folds of its own.
+        threads_each = max(1, self.threads // self._data.fold_count)
         start = time.perf_counter()
-        losses, probabilities = group.train(epoch), group.score()
-        if not all(np.isfinite(values).all() for values in (losses, *probabilities)):
-            raise Diverged(f"Training diverged in epoch {epoch}. Try a lower learning rate.")
-        return _GroupEpoch(losses, probabilities, time.perf_counter() - start)
+        with ThreadPoolExecutor(self.threads) as pool:
+            parts = list(pool.map(lambda group: _advance(group, epoch, threads_each), self._groups))
+        elapsed = time.perf_counter() - start
+        return [replace(part, seconds=elapsed / len(parts)) for part in parts]
 
     def _pool(self, number: int, parts: Sequence[_GroupEpoch]) -> Epoch:
         data = self._data
@@ -170,6 +175,15 @@ class Trainer:
             scan_steps=len(data.scans) * (data.fold_count - 1),
             seconds=sum(part.seconds for part in parts),
         )
+
+
+def _advance(group: FoldGroup, epoch: int, threads: int) -> _GroupEpoch:
+    torch.set_num_threads(threads)
+    start = time.perf_counter()
+    losses, probabilities = group.train(epoch), group.score()
+    if not all(np.isfinite(values).all() for values in (losses, *probabilities)):
+        raise Diverged(f"Training diverged in epoch {epoch}. Try a lower learning rate.")
+    return _GroupEpoch(losses, probabilities, time.perf_counter() - start)
 
 
 def _fold_weights(group: FoldGroup) -> dict[str, np.ndarray]:

@@ -72,8 +72,9 @@ def test_slices_are_counted_beside_scans(data):
     assert last_epoch(data, settings).slice_confusion.sum(1).tolist() == [12 * 3, 11 * 3]
 
 
-def test_the_seed_decides_the_result_and_threads_do_not(data):
-    settings = settings_of(**EVERYTHING)
+@pytest.mark.parametrize("changes", [{}, {"model": "cnn2d", "batch_size": 16}])
+def test_the_seed_decides_the_result_and_threads_do_not(data, changes):
+    settings = settings_of(**EVERYTHING, **changes)
     first = last_epoch(data, settings).probabilities
     np.testing.assert_array_equal(last_epoch(data, settings, threads=2).probabilities, first)
     assert not np.allclose(last_epoch(data, settings, seed=1).probabilities, first)
