@@ -59,7 +59,7 @@ def emit_call(context: Any, builder: Any, function: types.Dispatcher, kinds: Any
 
 @intrinsic(prefer_literal=True)
 def with_constant(_: Any, function: Any, value: Any, largest: Any, arguments: Any) -> Any:
-    """Call the inline ``function(value, *arguments)`` in a copy made for that value, from 1 to ``largest``.
+    """Call ``function(value, *arguments)`` in a copy made for that value, from 1 to ``largest``.
 
     In each copy, loops over ``range(value)`` unroll, and what they index can stay in registers.
     """
@@ -69,6 +69,6 @@ def with_constant(_: Any, function: Any, value: Any, largest: Any, arguments: An
         for case in range(1, largest.literal_value + 1):
             constant = values[1].type(case)
             with builder.if_then(builder.icmp_signed("==", values[1], constant)):
-                emit_call(context, builder, function, (types.intp, *arguments), [constant, *rest])
+                emit_call(context, builder, function, (types.literal(case), *arguments), [constant, *rest])
 
     return types.none(function, types.intp, largest, arguments), generate

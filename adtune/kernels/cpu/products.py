@@ -51,7 +51,7 @@ def correlate(
         with_constant(_correlate_point, tile, TILE, arguments)
 
 
-@inline
+@routine
 def _correlate_point(
     tile: int, target: Any, source: Any, weights: Any, inputs: int, outputs: int, length: int, layout: Layout
 ) -> None:
@@ -67,8 +67,9 @@ def _correlate_point(
                 for k in range(3):
                     left_values, right_values = load(row + k), load(row + (k + WIDTH))
                     for o in range(tile):
-                        left[o] = fma(tap[o], left_values, left[o])
-                        right[o] = fma(tap[o], right_values, right[o])
+                        weight = splat(tap[o])
+                        left[o] = fma(weight, left_values, left[o])
+                        right[o] = fma(weight, right_values, right[o])
                     tap = tap + outputs
         for o in range(tile):
             store(target + (o * channel + i), left[o])
@@ -99,7 +100,7 @@ def add_weight_gradient(
                 with_constant(add_lagged_products, tile, GRADIENT_TILE, arguments)
 
 
-@inline
+@routine
 def add_lagged_products(tile: int, sums: Any, runs: Any, stride: int, row: Any, length: int) -> None:
     """``sums[3 o + k] += sum(runs[o stride + i] * row[i + k])`` over whole vectors of ``i < length``."""
     lanes = registers(REGISTERS)
