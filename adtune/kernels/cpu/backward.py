@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtune.kernels.cpu.bands import Band, Layout, band_at, clear, layout_of, load_padded, scratch_for
+from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, load_padded, scratch_for
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.forward import store_planes
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, load_first, load_twice
+from adtune.kernels.cpu.pointers import at, clear, load_first, load_twice
 from adtune.kernels.cpu.products import GRADIENT_TILE, TILE, add_weight_gradient, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import counting_from, first, floor, fma, splat, where
@@ -91,9 +91,7 @@ def _part_gradients(
     channels, inputs = mirrored.shape[2], x.shape[2]
     parts, bands = len(d_parts) // len(x), x.shape[1] * layout.bands
     fold, share = divmod(part, parts)
-    d_part = at(d_parts, (part,))
-    for index in range(d_parts.size // len(d_parts)):
-        d_part[index] = 0
+    clear(at(d_parts, (part,)), d_parts.size // len(d_parts))
     source, work = at(scratch, (thread, 0)), at(scratch, (thread, channels))
     for number in range(share * bands // parts, (share + 1) * bands // parts):
         band = band_at(layout, fold, number // layout.bands, number % layout.bands)
@@ -118,7 +116,7 @@ def _part_gradients(
 
 @inline
 def _transform_dy(runs: Any, upstream: Upstream, band: Band, c: int, layout: Layout) -> None:
-    clear(runs, layout, 0, 1)
+    clear_runs(runs, layout, 0, 1)
     offset = np.float32(upstream.d_sums[band.fold, band.scan, c])
     slope = np.float32(2 * upstream.d_squares[band.fold, band.scan, c])
     for row in range(band.rows + 2):
@@ -135,7 +133,7 @@ def _transform_dy(runs: Any, upstream: Upstream, band: Band, c: int, layout: Lay
                 _dy(upstream, offset, slope, band, c, band.x + 4, y, z),
             )
     end = 1 + (band.rows + 2) * layout.pitch
-    clear(runs, layout, end, end + WIDTH)
+    clear_runs(runs, layout, end, end + WIDTH)
 
 
 @inline
@@ -175,4 +173,4 @@ def _transform_x(runs: Any, x: np.ndarray, band: Band, c: int, layout: Layout) -
                 load_padded(x, band, c, band.x + 2, y, z),
                 load_padded(x, band, c, band.x + 3, y, z),
             )
-    clear(runs, layout, band.rows * layout.pitch, band.rows * layout.pitch + 1)
+    clear_runs(runs, layout, band.rows * layout.pitch, band.rows * layout.pitch + 1)

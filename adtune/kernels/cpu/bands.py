@@ -39,10 +39,10 @@ class Band(NamedTuple):
     rows: int
 
 
-def layout_of(shape: tuple[int, ...]) -> Layout:
+def layout_of(shape: tuple[int, ...], run: int = _RUN) -> Layout:
     size_x, size_y, size_z = shape[-3:]
     pitch = size_z + 1
-    across = -(-size_y // max(2, _RUN // pitch // 2 * 2))
+    across = -(-size_y // max(2, run // pitch // 2 * 2))
     rows = 2 * -(-size_y // (2 * across))
     across = -(-size_y // rows)
     # An odd number of cache lines, so that runs do not compete for the same few sets of the cache.
@@ -71,7 +71,7 @@ def load_padded(volumes: np.ndarray, band: Band, channel: int, x: int, y: int, z
 
 
 @inline
-def clear(runs: Any, layout: Layout, start: int, stop: int) -> None:
+def clear_runs(runs: Any, layout: Layout, start: int, stop: int) -> None:
     """Write zeros from ``start`` to at least ``stop`` in the runs of one channel."""
     for point in range(POINTS):
         for offset in range(start, stop, WIDTH):

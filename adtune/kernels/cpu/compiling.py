@@ -58,7 +58,7 @@ def emit_call(context: Any, builder: Any, function: types.Dispatcher, kinds: Any
 
 
 @intrinsic(prefer_literal=True)
-def with_constant(_: Any, function: Any, value: Any, largest: Any, arguments: Any) -> Any:
+def with_constant(_: Any, function: Any, value: Any, largest: Any, *arguments: Any) -> Any:
     """Call ``function(value, *arguments)`` in a copy made for that value, from 1 to ``largest``.
 
     In each copy, loops over ``range(value)`` unroll, and what they index can stay in registers.
@@ -71,4 +71,4 @@ def with_constant(_: Any, function: Any, value: Any, largest: Any, arguments: An
             with builder.if_then(builder.icmp_signed("==", values[1], constant)):
                 emit_call(context, builder, function, (types.literal(case), *arguments), [constant, *rest])
 
-    return types.none(function, types.intp, largest, arguments), generate
+    return types.none(function, types.intp, largest, types.StarArgTuple(arguments)), generate

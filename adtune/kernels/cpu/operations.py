@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from adtune.kernels.cpu import backward, elu, forward, sampling
+from adtune.kernels.cpu import backward, elu, first_block, forward, sampling
 from adtune.kernels.cpu.memory import array_of
 from adtune.kernels.engine import Pooled
 
@@ -33,14 +33,18 @@ def draw(
     folds, indices = len(rows), array_of(rows)
     if not 0 <= indices.min() <= indices.max() < len(scans):
         raise IndexError(f"Rows must be from 0 to {len(scans) - 1}, but are {rows.tolist()}.")
-    maps = np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp, *rows.shape, 3, 4)
+    maps = (
+        np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp.contiguous(), *rows.shape, 3, 4)
+    )
     centre_shape = (1, 1, 1) if centre.numel() == folds else scans.shape[1:]
+    if not scans[0].is_contiguous():  # Copy the scans that are drawn, and not the whole cohort.
+        scans, indices = scans[rows.flatten()].contiguous(), np.arange(rows.numel()).reshape(rows.shape)
     batch = sampling.draw_batch(
         _floats(scans, *scans.shape),
         indices,
         maps,
         _floats(gain, *rows.shape),
-        _floats(centre, folds, *centre_shape),
+        _floats(centre.contiguous(), folds, *centre_shape),
         _floats(scale, folds),
     )
     return torch.from_numpy(batch[:, :, None])
@@ -49,7 +53,8 @@ def draw(
 class _ConvolvePool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        result = _convolve(x, weight, training=True, keep_outputs=True)
+        ctx.from_scans = x.shape[2] == 1 and not ctx.needs_input_grad[0]
+        result = _convolve(x, weight, training=True, keep_outputs=not ctx.from_scans)
         ctx.save_for_backward(x, weight, torch.from_numpy(result.outputs), torch.from_numpy(result.positions))
         sums, squares = (result.moments[:, :, :, power].sum(axis=-1) for power in range(2))
         return torch.from_numpy(result.maxima), torch.from_numpy(sums), torch.from_numpy(squares)
@@ -59,6 +64,8 @@ class _ConvolvePool(torch.autograd.Function):
     def backward(ctx: Any, *d_pooled: Tensor) -> tuple[Tensor | None, Tensor]:
         x, weight, *kept = map(array_of, ctx.saved_tensors)
         upstream = backward.Upstream(*kept, *map(array_of, d_pooled))
+        if ctx.from_scans:
+            return None, torch.from_numpy(first_block.weight_gradient(x, weight, upstream))
         d_x, d_weight = backward.gradients(x, weight, upstream)
         return torch.from_numpy(d_x), torch.from_numpy(d_weight)
 

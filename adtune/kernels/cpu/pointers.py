@@ -11,8 +11,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, overload
 
+from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import AVX512, WIDTH
-from adtune.kernels.cpu.vector import FLOAT, INT, VECTOR, call_llvm, lanes_below, shuffled
+from adtune.kernels.cpu.vector import FLOAT, INT, INTS, VECTOR, call_llvm, lanes_below, repeated, shuffled
 
 
 @intrinsic
@@ -41,6 +42,22 @@ def _(pointer: Any, offset: Any) -> Any:
         return _advance(pointer, offset)
 
     return add if isinstance(pointer, types.CPointer) else None
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, element: Any, count: Any) -> Any:
+    """Room for a constant number of values, until the calling function returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(element.dtype), size=count.literal_value)
+
+    return types.CPointer(element.dtype)(element, count), generate
+
+
+@inline
+def clear(pointer: Any, count: int) -> None:
+    for index in range(count):
+        pointer[index] = 0
 
 
 @intrinsic
@@ -101,6 +118,29 @@ def store_first(_: Any, pointer: Any, count: Any, vector: Any) -> Any:
         )
 
     return types.none(pointer, types.int64, vector), generate
+
+
+@intrinsic
+def gather_pairs(_: Any, pointer: Any, rows: Any, pitch: Any, columns: Any) -> Any:
+    """For each lane, ``pointer[row * pitch + column]`` and the float after it, as two vectors.
+
+    Plain loads are faster than gather instructions on most processors.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row, column = builder.fptosi(values[1], INTS), builder.fptosi(values[3], INTS)
+        offsets = builder.add(builder.mul(row, repeated(builder, builder.trunc(values[2], INT))), column)
+        halves = [ir.VectorType(ir.DoubleType(), WIDTH // 2)(None)] * 2
+        for lane in range(WIDTH):
+            address = builder.gep(values[0], [builder.extract_element(offsets, INT(lane))])
+            pair = builder.load(builder.bitcast(address, ir.DoubleType().as_pointer()), align=4)
+            half, place = divmod(lane, WIDTH // 2)
+            halves[half] = builder.insert_element(halves[half], pair, INT(place))
+        low, high = (builder.bitcast(half, VECTOR.llvm) for half in halves)
+        vectors = [shuffled(builder, low, high, range(start, 2 * WIDTH, 2)) for start in range(2)]
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(VECTOR, 2)(pointer, rows, types.int64, columns), generate
 
 
 def _load_first(builder: Any, element: Any, lanes: int, pointer: Any, count: Any) -> Any:

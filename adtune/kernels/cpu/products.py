@@ -47,8 +47,9 @@ def correlate(
     for point in range(POINTS):
         run = point * layout.stride
         taps = at(weights, (fold, point)) + first
-        arguments = (target + run, source + run, taps, inputs, outputs, length, layout)
-        with_constant(_correlate_point, tile, TILE, arguments)
+        with_constant(
+            _correlate_point, tile, TILE, target + run, source + run, taps, inputs, outputs, length, layout
+        )
 
 
 @routine
@@ -91,31 +92,38 @@ def add_weight_gradient(
 
     The sum is over ``i < length``; the letters are those of ``correlate``.
     """
+    channel = POINTS * layout.stride
     for point in range(POINTS):
+        runs = cotangent + point * layout.stride
         for c in range(gradient.shape[2]):
             for j in range(3):
                 row = source + ((c * POINTS + point) * layout.stride + j * layout.pitch)
                 sums = at(gradient, (part, point, c, j, first))
-                arguments = (sums, cotangent + point * layout.stride, POINTS * layout.stride, row, length)
-                with_constant(add_lagged_products, tile, GRADIENT_TILE, arguments)
+                with_constant(add_lagged_products, tile, GRADIENT_TILE, 3, sums, runs, channel, row, length)
 
 
 @routine
-def add_lagged_products(tile: int, sums: Any, runs: Any, stride: int, row: Any, length: int) -> None:
-    """``sums[3 o + k] += sum(runs[o stride + i] * row[i + k])`` over whole vectors of ``i < length``."""
-    lanes = registers(REGISTERS)
+def add_lagged_products(
+    tile: int, lags: int, sums: Any, runs: Any, stride: int, row: Any, length: int
+) -> None:
+    """``sums[lags o + k] += sum(runs[o stride + i] * row[i + k])`` over whole vectors of ``i < length``.
+
+    ``o < tile`` and ``k < lags``, which are both constants.
+    """
+    lanes, lagged = registers(REGISTERS), registers(lags)
     for n in range(REGISTERS):
         lanes[n] = splat(0)
     for i in range(0, length, WIDTH):
-        lag0, lag1, lag2 = load(row + i), load(row + (i + 1)), load(row + (i + 2))
+        for k in range(lags):
+            lagged[k] = load(row + (i + k))
         for o in range(tile):
             values = load(runs + (o * stride + i))
-            lanes[3 * o] = fma(values, lag0, lanes[3 * o])
-            lanes[3 * o + 1] = fma(values, lag1, lanes[3 * o + 1])
-            lanes[3 * o + 2] = fma(values, lag2, lanes[3 * o + 2])
+            for k in range(lags):
+                lanes[lags * o + k] = fma(values, lagged[k], lanes[lags * o + k])
     # Adding neighbouring lanes packs two vectors into one, until each sum has a single lane.
     for folding in range(1, _FOLDINGS + 1):
         for n in range(REGISTERS >> folding):
             lanes[n] = evens(lanes[2 * n], lanes[2 * n + 1]) + odds(lanes[2 * n], lanes[2 * n + 1])
-    for n in range(0, 3 * tile, WIDTH):
-        store_first(sums + n, 3 * tile - n, load_first(sums + n, 3 * tile - n) + lanes[n // WIDTH])
+    for n in range(0, lags * tile, WIDTH):
+        count = lags * tile - n
+        store_first(sums + n, count, load_first(sums + n, count) + lanes[n // WIDTH])

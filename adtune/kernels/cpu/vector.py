@@ -96,7 +96,6 @@ splat = _lanewise(VECTOR, lambda _, a: a)
 where = _lanewise(VECTOR, lambda builder, mask, a, b: builder.select(mask, a, b))
 fma = _lanewise(VECTOR, lambda builder, a, b, c: call_llvm(builder, f"fmuladd.v{WIDTH}f32", FLOATS, a, b, c))
 floor = _lanewise(VECTOR, lambda builder, a: call_llvm(builder, f"floor.v{WIDTH}f32", FLOATS, a))
-absolute = _lanewise(VECTOR, lambda builder, a: call_llvm(builder, f"fabs.v{WIDTH}f32", FLOATS, a))
 
 # These keep a NaN in their first operand.
 at_least = _lanewise(VECTOR, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
@@ -107,6 +106,11 @@ evens = _lanewise(VECTOR, lambda builder, a, b: shuffled(builder, a, b, range(0,
 odds = _lanewise(VECTOR, lambda builder, a, b: shuffled(builder, a, b, range(1, 2 * WIDTH, 2)))
 lower_half = _lanewise(HALF, lambda builder, a: shuffled(builder, a, a, range(WIDTH // 2)))
 upper_half = _lanewise(HALF, lambda builder, a: shuffled(builder, a, a, range(WIDTH // 2, WIDTH)))
+
+# The inverse of evens and odds.
+_ALTERNATING = [lane // 2 + lane % 2 * WIDTH for lane in range(2 * WIDTH)]
+zip_lower = _lanewise(VECTOR, lambda builder, a, b: shuffled(builder, a, b, _ALTERNATING[:WIDTH]))
+zip_upper = _lanewise(VECTOR, lambda builder, a, b: shuffled(builder, a, b, _ALTERNATING[WIDTH:]))
 
 first_lane = _lanewise(types.float32, lambda builder, a: builder.extract_element(a, INT(0)))
 counting_from = _lanewise(VECTOR, lambda builder, a: builder.fadd(a, FLOATS(list(map(float, range(WIDTH))))))
