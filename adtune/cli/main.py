@@ -5,7 +5,10 @@ import sys
 
 import typer
 
+from adtune.cli.cohort import cohort
+from adtune.cli.import_cohort import import_cohort
 from adtune.cli.output import progress
+from adtune.cli.phantom import phantom
 from adtune.errors import InputError, RunError
 
 app = typer.Typer(
@@ -16,6 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(phantom)
+app.command("import")(import_cohort)
+app.command()(cohort)
 
 
 class _Notices(logging.Handler):

@@ -1,0 +1,79 @@
+"""Importing tables and scans into a workspace."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike as OsPathLike
+from pathlib import Path
+
+from adtune.api.cohort import summarise_cohort
+from adtune.cohorts.collection import gather
+from adtune.cohorts.frames import parse_window
+from adtune.cohorts.planning import AUTO, BRAIN, Wishes
+from adtune.cohorts.selection import MAX_DAYS, Selection
+from adtune.cohorts.splits import SplitRule
+from adtune.cohorts.summary import CohortSummary, summarise_scans
+from adtune.workspace.cohort_cache import ScanCache, importing
+from adtune.workspace.cohort_import import carry_out, plan_import, split_scans
+from adtune.workspace.cohort_store import load_history
+from adtune.workspace.root import PathLike, find_workspace
+
+
+def import_cohort(
+    tables: PathLike | Sequence[PathLike],
+    *,
+    images: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    where: Mapping[str, str | Sequence[str]] | None = None,
+    tracer: str | None = None,
+    visits: str | None = None,
+    max_days: int = MAX_DAYS,
+    exclude: str | Sequence[str] = (),
+    frames: str | None = None,
+    align: str = AUTO,
+    template: PathLike | None = None,
+    reference: PathLike = BRAIN,
+    voxel_size: float | None = None,
+    test_fraction: float | None = None,
+    cv_per_class: int | None = None,
+    seed: int = 0,
+    skip_unreadable: bool = False,
+    dry_run: bool = False,
+    workspace: PathLike | None = None,
+) -> CohortSummary:
+    """Make the tables' scans the workspace's cohort, and seal a test set.
+
+    ``columns`` maps a role to a header (``{"subject": "Code"}``), ``labels`` a word to a diagnosis, and
+    ``where`` a column to its allowed values. The other options are those of ``adtune import``.
+    """
+    selection = Selection(
+        columns=columns or {},
+        labels=labels or {},
+        where={column: _listed(values) for column, values in (where or {}).items()},
+        tracer=tracer,
+        visits=visits,
+        max_days=max_days,
+        exclude=_listed(exclude),
+    )
+    window = parse_window(frames) if frames else None
+    wishes = Wishes(align, Path(template) if template else None, str(reference), voxel_size, window)
+    rule = SplitRule(test_fraction, cv_per_class, seed)
+    home = find_workspace(workspace)
+    collection = gather([tables] if isinstance(tables, str | OsPathLike) else tables, images, selection)
+
+    if dry_run:
+        history = load_history(home)
+        cache = ScanCache(home, writable=False)
+        plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
+        scans, repeats = split_scans(plan.scans, plan.views, rule, history)
+        skipped = [*plan.skipped, *repeats]
+        return summarise_scans(
+            scans, plan.recipe, synthetic=plan.synthetic, skipped=skipped, flagged=plan.flagged
+        )
+    with importing(home) as cache:
+        history = load_history(home)
+        plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
+        return summarise_cohort(carry_out(plan, rule, history, cache))
+
+
+def _listed(values: str | Sequence[str]) -> list[str]:
+    return [str(value) for value in values] if isinstance(values, list | tuple | set) else [str(values)]

@@ -1,0 +1,49 @@
+"""Writing a synthetic cohort."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from adtune.cohorts.grids import STANDARD_VOXEL_MM
+from adtune.cohorts.phantom import PAPERS_COUNTS, Phantom
+from adtune.cohorts.phantom_files import REGIONS, write_phantom
+from adtune.tasks import DIAGNOSES, TASKS
+from adtune.workspace.root import PathLike
+
+
+@dataclass(frozen=True)
+class PhantomResult:
+    """``best_accuracy`` is, for each binary task, the balanced accuracy that no model can beat on average."""
+
+    table: Path
+    regions: Path
+    subjects: int
+    classes: dict[str, int]
+    shape: tuple[int, ...]
+    best_accuracy: dict[str, float]
+    synthetic: bool = True
+
+
+def phantom(
+    out: PathLike,
+    *,
+    per_class: int | Mapping[str, int] | None = None,
+    effect: float = 1.0,
+    seed: int = 0,
+    voxel_size: float = STANDARD_VOXEL_MM,
+    pattern: int = 0,
+) -> PhantomResult:
+    """Write synthetic FDG scans and their table to ``out``. By default there are as many as in the papers."""
+    model = Phantom(effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern)
+    subjects = model.subjects(PAPERS_COUNTS if per_class is None else per_class)
+    folder = Path(out).expanduser().absolute()
+    return PhantomResult(
+        table=write_phantom(folder, model, subjects),
+        regions=folder / REGIONS,
+        subjects=len(subjects),
+        classes={name: sum(subject.diagnosis == name for subject in subjects) for name in DIAGNOSES},
+        shape=model.grid.shape,
+        best_accuracy={
+            task: model.best_accuracy(*classes) for task, classes in TASKS.items() if len(classes) == 2
+        },
+    )

@@ -1,0 +1,99 @@
+"""``adtune import``."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from adtune.cli.cohort import show_cohort
+from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.output import emit
+from adtune.errors import InputError
+
+Texts = list[str] | None
+
+
+def import_cohort(
+    tables: Annotated[list[Path], typer.Argument(metavar="TABLE...", help="CSV, TSV or Excel tables.")],
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="The scans' folder. Default: the table's folder.")
+    ] = None,
+    column: Annotated[Texts, Option(metavar="ROLE=HEADER", help="Name a column, as in subject=Code.")] = None,
+    label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help="Map a label, as in SMC=NC.")] = None,
+    where: Annotated[
+        Texts, Option(metavar="COLUMN=VALUE", help="Take a subset. Repeat a column to allow more values.")
+    ] = None,
+    tracer: Annotated[str | None, Option(metavar="NAME", help="Default: the only one, else FDG.")] = None,
+    visits: Annotated[
+        str | None, Option(metavar="baseline|all", help="Default: baseline, or all if the table lists paths.")
+    ] = None,
+    max_days: Annotated[int, Option(metavar="N", help="The longest gap between scan and diagnosis.")] = 90,
+    exclude: Annotated[Texts, Option(metavar="TEXT", help="Ignore files with this in their path.")] = None,
+    frames: Annotated[
+        str | None, Option(metavar="FROM-TO", help="Minutes of a dynamic scan to average. Default: all.")
+    ] = None,
+    align: Annotated[
+        str, Option(metavar="auto|register|none", help="auto decides from the images.")
+    ] = "auto",
+    template: Annotated[Path | None, Option(metavar="FILE", help="Your own template, in MNI space.")] = None,
+    reference: Annotated[
+        str, Option(metavar="brain|cerebellum|FILE", help="The region whose mean scales intensity.")
+    ] = "brain",
+    voxel_size: Annotated[
+        float | None, Option(metavar="MM", help="Default: 2, or the scans' own if that is 3 or more.")
+    ] = None,
+    test_fraction: Annotated[
+        float | None, Option(metavar="F", help="The share of subjects to seal. Default: 0.2.")
+    ] = None,
+    cv_per_class: Annotated[
+        int | None, Option(metavar="N", help="Seal all but N of each class. The papers used 90.")
+    ] = None,
+    seed: Annotated[int, Option(help="Draws the test set.")] = 0,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Leave missing or damaged files out, and go on.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and plan, but write nothing.")] = False,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Import tables and scans as the workspace's cohort, and seal a test set."""
+    from adtune.api.import_cohort import import_cohort
+
+    allowed = defaultdict(list)
+    for name, value in _pairs("--where", where):
+        allowed[name].append(value)
+    summary = import_cohort(
+        tables,
+        images=images,
+        columns=dict(_pairs("--column", column)),
+        labels=dict(_pairs("--label", label)),
+        where=allowed,
+        tracer=tracer,
+        visits=visits,
+        max_days=max_days,
+        exclude=exclude or (),
+        frames=frames,
+        align=align,
+        template=template,
+        reference=reference,
+        voxel_size=voxel_size,
+        test_fraction=test_fraction,
+        cv_per_class=cv_per_class,
+        seed=seed,
+        skip_unreadable=skip_unreadable,
+        dry_run=dry_run,
+        workspace=workspace,
+    )
+    emit(summary, show_cohort, as_json=as_json)
+
+
+def _pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
+    pairs = []
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"{option} takes two parts joined by '=', not '{text}'.")
+        pairs.append((name.strip(), value.strip()))
+    return pairs

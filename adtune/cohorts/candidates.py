@@ -1,0 +1,113 @@
+"""Pairing each scan's file with its subject, and with the row that names it if there is one."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from adtune.cohorts.discovery import find_scans, is_excluded, read_name
+from adtune.cohorts.records import Note, ScanError
+from adtune.cohorts.rows import Row
+from adtune.cohorts.subjects import subject_key
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A file that may join the cohort. ``name`` is its path below the images folder."""
+
+    path: Path
+    name: str
+    subject: str
+    key: str
+    visit: str
+    day: date | None
+    row: Row | None
+
+    @property
+    def description(self) -> str:
+        """Everything that may say which tracer and processing it had."""
+        return f"{self.name.replace(self.subject, '/')} {self.row.description if self.row else ''}"
+
+
+@dataclass
+class Findings:
+    """What was left out on purpose, and what the user must correct."""
+
+    skipped: list[Note] = field(default_factory=list)
+    problems: list[Note] = field(default_factory=list)
+
+    def skip(self, candidate: Candidate, reason: str) -> None:
+        self.skipped.append(Note(str(candidate.path), reason))
+
+
+def listed_candidates(
+    rows: Sequence[Row], images: Path | None, exclude: Sequence[str], findings: Findings
+) -> list[Candidate]:
+    """The files in the rows' path column."""
+    candidates = []
+    for row in rows:
+        if not row.path:
+            findings.skipped.append(Note(row.source, "its path is empty"))
+        elif not is_excluded(row.path, exclude):
+            path = _locate(images or row.table.path.parent, row.path)
+            candidates.append(Candidate(path, path.name, row.subject, row.key, row.visit, row.day, row))
+    return candidates
+
+
+def _locate(folder: Path, written: str) -> Path:
+    """The file that a cell means, which may have been typed on Windows or name a file made on a Mac."""
+    forward = written.replace("\\", "/")
+    spellings = (forward, written, unicodedata.normalize("NFD", forward))
+    paths = [(folder / os.path.expanduser(spelling)).absolute() for spelling in spellings]  # noqa: PTH111
+    return next((path for path in paths if os.path.exists(path)), paths[0])  # noqa: PTH110
+
+
+def found_candidates(
+    rows: Sequence[Row], root: Path, exclude: Sequence[str], findings: Findings
+) -> list[Candidate]:
+    """The files below ``root`` that belong to the rows' subjects. An image id decides where there is one."""
+    known = {row.key for row in rows}
+    by_image = defaultdict(list)
+    for row in rows:
+        if row.image:
+            by_image[row.image].append(row)
+    candidates = []
+    for path in find_scans(root, exclude):
+        relative = path.relative_to(root)
+        try:
+            name = read_name(relative, known)
+        except ScanError as error:
+            findings.problems.append(error.note)
+            continue
+        key = subject_key(name.subject)
+        own = by_image.get(name.image, [])
+        if len({(row.key, row.label, row.group) for row in own}) > 1 or (own and own[0].key != key):
+            listed = ", ".join(f"{row.source} ({row.subject})" for row in own)
+            findings.problems.append(Note(str(path), f"its path and its image id's rows disagree: {listed}."))
+        elif own:
+            visit, day = own[0].visit or name.visit, own[0].day or name.day
+            candidates.append(Candidate(path, str(relative), name.subject, key, visit, day, own[0]))
+        elif key not in known:
+            findings.skipped.append(Note(str(path), "its subject is in no table"))
+        elif name.image and by_image:
+            findings.skipped.append(Note(str(path), "its image id is in no table"))
+        else:
+            candidates.append(Candidate(path, str(relative), name.subject, key, name.visit, name.day, None))
+    findings.skipped += _rows_without_scan(rows, candidates)
+    return candidates
+
+
+def _rows_without_scan(rows: Sequence[Row], candidates: Sequence[Candidate]) -> list[Note]:
+    images = {candidate.row.image for candidate in candidates if candidate.row}
+    seen = {candidate.key for candidate in candidates}
+    notes = []
+    for row in rows:
+        if images and row.image and row.image not in images:
+            notes.append(Note(f"{row.source} (I{row.image})", "no scan with its image id was found"))
+        elif row.key not in seen:
+            notes.append(Note(f"{row.source} ({row.subject})", "no scan of its subject was found"))
+        seen.add(row.key)
+    return notes

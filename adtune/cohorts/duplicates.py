@@ -1,0 +1,58 @@
+"""Recognising a scan after it was rescaled, reoriented or saved in another format.
+
+A signature has two views of a scan: as it was read, which no import option changes, and as it was prepared,
+which survives cropping and resampling. Either one is enough for a match.
+"""
+
+import numpy as np
+
+SAMPLES = 1024
+SIGNATURE_SHAPE = (2, SAMPLES)
+
+# Distances are between views of unit length. Rounding to 8 bits stays within the first.
+_CERTAIN = 0.003
+_POSSIBLE = 0.08
+# Between those two, a copy must be this much nearer than the scan's other neighbours. That adapts to how
+# alike different people look, which depends on the scanner and on smoothing.
+_NEIGHBOUR_RATIO = 0.25
+_NEIGHBOURS = 8
+_SEARCH_DIMENSIONS = 12
+
+# Roberts' low-discrepancy sequence, as fractions of each axis. Stored signatures depend on these points.
+_POINTS = 0.1 + 0.8 * (np.arange(1, SAMPLES + 1)[:, None] / 1.2207440846057596 ** np.arange(1, 4) % 1)
+
+
+def view(volume: np.ndarray) -> np.ndarray:
+    """(SAMPLES,) voxels with zero mean and unit length, the same for a volume and its mirror image."""
+    x, y, z = (_POINTS * volume.shape).astype(int).T
+    samples = volume[x, y, z].astype(np.float64) + volume[-1 - x, y, z]
+    samples -= samples.mean()
+    return (samples / (np.linalg.norm(samples) or 1)).astype(np.float32)
+
+
+def matches(signatures_a: np.ndarray, signatures_b: np.ndarray) -> list[tuple[int, int]]:
+    """Sorted pairs (index into a, index into b) that are the same scan. Both are (N, views, SAMPLES)."""
+    if not len(signatures_a) or not len(signatures_b):
+        return []
+    first, second = np.asarray(signatures_a), np.asarray(signatures_b)
+    pairs = set()
+    for index in range(first.shape[1]):
+        pairs.update(_matching_views(first[:, index], second[:, index]))
+    return sorted(pairs)
+
+
+def _matching_views(queries: np.ndarray, known: np.ndarray) -> list[tuple[int, int]]:
+    from scipy.spatial import KDTree
+
+    # A tree over a few random directions proposes neighbours, so that not every pair is compared.
+    directions = np.random.default_rng(0).standard_normal((SAMPLES, _SEARCH_DIMENSIONS), dtype=np.float32)
+    ranks = range(1, min(_NEIGHBOURS, len(known)) + 1)
+    _, proposed = KDTree(known @ directions).query(queries @ directions, k=ranks, eps=1)
+    pairs = []
+    for index, (query, neighbours) in enumerate(zip(queries, proposed, strict=True)):
+        if not query.any():
+            continue
+        distances = np.linalg.norm(known[neighbours] - query, axis=1)
+        limit = np.clip(_NEIGHBOUR_RATIO * np.median(distances), _CERTAIN, _POSSIBLE)
+        pairs += [(index, int(neighbour)) for neighbour in neighbours[distances <= limit]]
+    return pairs

@@ -1,0 +1,110 @@
+"""Finding the rows that describe a scan, and what they say about it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from adtune.cohorts.candidates import Candidate
+from adtune.cohorts.columns import plain
+from adtune.cohorts.records import ScanError
+from adtune.cohorts.rows import Label, Row
+from adtune.cohorts.selection import Selection
+from adtune.cohorts.visits import months, visit_key
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """A scan, the rows of its own visit, and all its subject's rows."""
+
+    candidate: Candidate
+    visit_rows: Sequence[Row]
+    subject_rows: Sequence[Row]
+
+    @property
+    def visit(self) -> str:
+        return self.candidate.visit or next((row.visit for row in self.visit_rows if row.visit), "")
+
+    @property
+    def day(self) -> date | None:
+        return self.candidate.day or next((row.day for row in self.visit_rows if row.day), None)
+
+    def label(self, *, baseline: bool) -> Label | None:
+        """The diagnosis at the visit. Failing that, a baseline scan takes the one at enrolment."""
+        at_visit = [(row, row.label) for row in self.visit_rows if row.label]
+        if at_visit or not baseline:
+            return self._agreed(at_visit)
+        # A diagnosis that is given once for a subject, with no visit or date, is also one at enrolment.
+        undated = [row for row in self.subject_rows if not (row.visit or row.day or row.path or row.image)]
+        groups = [(row, row.group) for row in self.visit_rows if row.group]
+        groups = groups or [(row, row.group) for row in self.subject_rows if row.group]
+        return self._agreed([(row, row.label) for row in undated if row.label] or groups)
+
+    def _agreed(self, labels: Sequence[tuple[Row, Label]]) -> Label | None:
+        if len({label.diagnosis for _, label in labels} - {""}) > 1:
+            listed = ", ".join(f"{row.source} ({label.text})" for row, label in labels)
+            raise ScanError(
+                self.candidate.path,
+                f"it matches rows with different diagnoses: {listed}. Correct them, or choose with --where.",
+            )
+        # A label that is not ours, such as SMC, casts doubt on the others.
+        return min((label for _, label in labels), key=lambda label: label.diagnosis, default=None)
+
+    def is_selected(self, selection: Selection) -> bool:
+        """Each ``--where`` is judged on the scan's own rows, or on its subject's if they lack the column."""
+        for column in selection.where:
+            rows = [row for row in self.visit_rows if plain(column) in row.cells]
+            rows = rows or [row for row in self.subject_rows if plain(column) in row.cells]
+            if not any(_satisfies(row, column, selection) for row in rows):
+                return False
+        return True
+
+    def is_long_after_baseline(self, max_days: int) -> bool:
+        baselines = [row.day for row in self.subject_rows if row.day and months(row.visit) == 0]
+        return bool(self.day and baselines and (self.day - max(baselines)).days > max_days)
+
+
+def join(candidate: Candidate, subject_rows: Sequence[Row], selection: Selection) -> Joined:
+    """From each table: the row that names the scan, else its visit's, else the nearest in time."""
+    own = candidate.row
+    tables: dict[Path, list[Row]] = defaultdict(list)
+    for row in subject_rows:
+        # A row that lists a file describes that file alone.
+        if not row.path and not (own and row.table is own.table) and not (own and own.image and row.image):
+            tables[row.table.path].append(row)
+    matched = [row for rows in tables.values() for row in _visit_rows(candidate, rows, selection)]
+    return Joined(candidate, [own, *matched] if own else matched, subject_rows)
+
+
+def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> list[Row]:
+    rows = [row for row in rows if row.visit or row.day]
+    if not candidate.visit and not candidate.day:
+        # It could be any visit's scan. That is harmless as long as they all agree.
+        return [row for row in rows if all(_satisfies(row, column, selection) for column in selection.where)]
+    same = [row for row in rows if row.visit and visit_key(row.visit) == visit_key(candidate.visit)]
+    if months(candidate.visit) == 0 and not any(row.label for row in same):
+        same = [row for row in rows if months(row.visit) == 0]
+    if any(row.label for row in same):
+        return same
+    day = candidate.day or next((row.day for row in same if row.day), None)
+    same = same or _nearest(rows, day, selection.max_days)
+    diagnosed = _nearest([row for row in rows if row.label], day, selection.max_days)
+    return same + [row for row in diagnosed if row not in same]
+
+
+def _nearest(rows: list[Row], day: date | None, max_days: int) -> list[Row]:
+    gaps = {row: abs((row.day - day).days) for row in rows if row.day and day}
+    limit = min([max_days, *gaps.values()])
+    return [row for row, gap in gaps.items() if gap <= limit]
+
+
+def _satisfies(row: Row, column: str, selection: Selection) -> bool:
+    cell = row.cells.get(plain(column))
+    return cell is None or any(same_value(cell, value) for value in selection.where[column])
+
+
+def same_value(cell: str, value: str) -> bool:
+    """Whatever the case and the joining punctuation, so that ADNI-1 is ADNI1."""
+    numeric = not any(letter.isalpha() for letter in cell)
+    return cell == value if numeric else plain(cell) == plain(value)

@@ -1,0 +1,62 @@
+"""Turning a table's words and codes into diagnoses. What is not clearly one of ours is never guessed."""
+
+import re
+from collections.abc import Mapping
+
+from adtune.cohorts.columns import plain
+from adtune.errors import InputError
+from adtune.tasks import DIAGNOSES
+
+_WORDS = {
+    "AD": "ad dementia addementia alzheimer alzheimers alzheimerdisease alzheimersdisease alzheimersdementia "
+    "probablead",
+    "MCI": "mci emci lmci smci pmci amci earlymci latemci mildcognitiveimpairment",
+    "NC": "nc cn nl hc control controls healthy normal healthycontrol normalcontrol cognitivelynormal",
+}
+_DIAGNOSIS_OF = {word: diagnosis for diagnosis, words in _WORDS.items() for word in words.split()}
+_LEFT_OUT = ("none", "skip")
+
+_STATES = {"1": "NC", "2": "MCI", "3": "AD"}
+_CHANGES = {
+    str(code): name for name, codes in (("NC", "179"), ("MCI", "248"), ("AD", "356")) for code in codes
+}
+
+
+def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """The user's mapping, from a word without case to a diagnosis, or to "" for a word that is left out."""
+    checked = {}
+    for word, name in labels.items():
+        if plain(name) not in (*_DIAGNOSIS_OF, *_LEFT_OUT):
+            raise InputError(f"--label {word}={name}: the right side must be {', '.join(DIAGNOSES)} or none.")
+        checked[_spelling(str(word))] = _DIAGNOSIS_OF.get(plain(name), "")
+    return checked
+
+
+def known_codes(column: str, headers: set[str]) -> Mapping[str, str] | None:
+    """The numeric coding of an ADNI or AIBL column. DIAGNOSIS has one only in a table that is DXSUM."""
+    is_dxsum = headers & {"ptid", "rid"} and headers & {"viscode2", "dxcurren", "dxchange"}
+    if column == "dxcurren" or (column == "diagnosis" and is_dxsum):
+        return _STATES
+    return _CHANGES if column == "dxchange" else None
+
+
+def diagnosis_of(label: str, labels: Mapping[str, str], codes: Mapping[str, str] | None) -> str:
+    """AD, MCI, NC, or "" for any other label. Raises ``ValueError`` for a number of unknown meaning."""
+    word = _spelling(label)
+    if word in labels:
+        return labels[word]
+    if re.fullmatch(r"-?[\d.]+", word):
+        if codes is None:
+            raise ValueError(
+                f"the diagnosis code {word} has no known meaning. Map it, as in --label {word}=AD."
+            )
+        return codes.get(word, "")
+    # In ADNIMERGE's "MCI to Dementia", the right side is the state at the visit.
+    state = word.rpartition(" to ")[2]
+    # Marks such as those in "AD?" and "AD-" change the meaning, so only joining punctuation is dropped.
+    return _DIAGNOSIS_OF.get(re.sub(r"(?<=\w)[\s_'\u2019-]+(?=\w)", "", state), "")
+
+
+def _spelling(label: str) -> str:
+    word = " ".join(label.casefold().split())
+    return re.sub(r"\.0+$", "", word.replace(",", ".")) if re.fullmatch(r"-?\d+[.,]\d+", word) else word

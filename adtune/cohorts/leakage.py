@@ -1,0 +1,68 @@
+"""Keeping every person on one side of the test line: within a cohort, and across imports."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adtune.cohorts.duplicates import matches
+from adtune.cohorts.records import CV, TEST, LabelledScan, Note
+from adtune.cohorts.subjects import subject_key
+
+_SIDE_NAMES = {CV: "cross-validation", TEST: "the test set"}
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Every scan that a workspace ever had in a cohort, and their signatures."""
+
+    scans: Sequence[LabelledScan]
+    signatures: np.ndarray
+
+
+def find_copies(scans: Sequence[LabelledScan], signatures: np.ndarray) -> tuple[dict[int, Note], list[Note]]:
+    """Harmless repeats within a subject, by index, and the problems: one scan with two ids or diagnoses."""
+    originals: dict[int, int] = {}
+    for first, second in matches(signatures, signatures):
+        if first != second:
+            originals.setdefault(max(first, second), min(first, second))
+    repeats, problems = {}, []
+    for index, earlier in originals.items():
+        copy, original = scans[index], scans[earlier]
+        same = f"it is the same scan as {original.source}"
+        if copy.subject != original.subject:
+            reason = f"{same}, but under two subjects, {copy.subject} and {original.subject}. Remove one."
+            problems.append(Note(copy.source, reason))
+        elif copy.diagnosis != original.diagnosis:
+            problems.append(Note(copy.source, f"{same}, but with another diagnosis. Remove one."))
+        else:
+            repeats[index] = Note(copy.source, "it repeats another scan of its subject")
+    return repeats, problems
+
+
+def settled_sides(
+    scans: Sequence[LabelledScan], signatures: np.ndarray, history: History
+) -> tuple[dict[str, str], list[Note]]:
+    """The side that each subject is bound to by an earlier import or a split column, and the conflicts."""
+    by_key = {subject_key(scan.subject): scan for scan in history.scans}
+    claims: dict[str, dict[str, str]] = defaultdict(dict)
+    for scan in scans:
+        if earlier := by_key.get(subject_key(scan.subject)):
+            claims[scan.subject][earlier.split] = "an earlier import put them in"
+        if scan.split:
+            claims[scan.subject].setdefault(scan.split, "the split column puts them in")
+    for index, known in matches(signatures, history.signatures):
+        earlier = history.scans[known]
+        claims[scans[index].subject].setdefault(
+            earlier.split, f"their scan was imported as {earlier.subject}, in"
+        )
+
+    sides, problems = {}, []
+    for subject, reasons in claims.items():
+        sides[subject] = next(iter(reasons))
+        if len(reasons) > 1:
+            conflict = ", but ".join(f"{reason} {_SIDE_NAMES[side]}" for side, reason in reasons.items())
+            remedy = "Nobody may cross the test line: correct the table, or import into a new workspace."
+            problems.append(Note(subject, f"{conflict}. {remedy}"))
+    return sides, problems

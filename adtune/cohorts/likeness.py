@@ -1,0 +1,79 @@
+"""How well a scan lines up with a reference, judged in about a millisecond from thumbnails."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adtune.cohorts.grids import Grid
+
+_THUMBNAIL_VOXEL_MM = 8
+_THUMBNAIL_SIZES = (12, 32)
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """``offset_mm`` is how far the best affine correction would move the brain; it understates large moves.
+
+    ``missing`` is the share of the reference's brain where the scan has next to no signal.
+    """
+
+    correlation: float
+    offset_mm: float
+    missing: float
+
+
+def _block_shape(grid: Grid) -> np.ndarray:
+    fewest, most = _THUMBNAIL_SIZES
+    shape = np.array(grid.shape)
+    blocks = np.clip(np.round(_THUMBNAIL_VOXEL_MM / grid.voxel_mm), shape // most, shape // fewest)
+    return np.maximum(blocks, 1).astype(int)
+
+
+def thumbnail(volume: np.ndarray, grid: Grid) -> np.ndarray:
+    """The means of blocks about 8 mm wide."""
+    for axis, block in enumerate(_block_shape(grid)):
+        rows = np.moveaxis(volume, axis, 0)
+        whole = len(rows) // block
+        blocks = rows[: whole * block].reshape(whole, block, *rows.shape[1:])
+        volume = np.moveaxis(blocks.mean(axis=1), 0, axis)
+    return volume
+
+
+class Reference:
+    """A thumbnail that others on the same grid are compared with."""
+
+    def __init__(self, picture: np.ndarray, grid: Grid) -> None:
+        self._picture = picture / np.abs(picture).max()
+        self._brain = self._picture > 0.5 * np.percentile(self._picture, 95)
+        spacing = grid.voxel_mm * _block_shape(grid)
+        positions = np.indices(picture.shape).reshape(3, -1).T * spacing
+        self._positions = np.column_stack([positions - positions.mean(axis=0), np.ones(len(positions))])
+
+        # To first order, a moved copy is the reference plus its gradient times the move. The other terms
+        # absorb differences in gain, background and sharpness.
+        smooth = _soften(self._picture)
+        moves = [slope.reshape(-1, 1) * self._positions for slope in np.gradient(smooth, *spacing)]
+        terms = np.column_stack(
+            [smooth.ravel(), (smooth - _soften(smooth)).ravel(), np.ones(smooth.size), *moves]
+        )
+        self._solver = np.linalg.pinv(terms)
+
+    def compare(self, picture: np.ndarray) -> Likeness:
+        if np.ptp(picture) == 0:
+            return Likeness(correlation=0.0, offset_mm=np.inf, missing=1.0)
+        correlation = np.corrcoef(picture.ravel(), self._picture.ravel())[0, 1]
+        gain, _, _, *move = self._solver @ _soften(picture).ravel()
+        shifts = self._positions[self._brain.ravel()] @ np.reshape(move, (3, 4)).T
+        offset = np.linalg.norm(shifts, axis=1).mean() / gain if gain > 0 else np.inf
+        inside = picture[self._brain]
+        missing = np.mean(inside <= 0.1 * np.percentile(inside, 90))
+        return Likeness(float(correlation), float(offset), float(missing))
+
+
+def _soften(picture: np.ndarray) -> np.ndarray:
+    """A binomial blur of three voxels along each axis."""
+    for axis in range(3):
+        rows = np.moveaxis(picture, axis, 0)
+        padded = np.concatenate([rows[:1], rows, rows[-1:]])
+        picture = np.moveaxis((padded[:-2] + 2 * rows + padded[2:]) / 4, 0, axis)
+    return picture

@@ -1,0 +1,150 @@
+"""Choosing, from a sample of the images, how a cohort is aligned and scaled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from adtune.cohorts import anatomy
+from adtune.cohorts.frames import Window
+from adtune.cohorts.grids import STANDARD_VOXEL_MM, Grid, check_voxel_size, resample, standard_grid
+from adtune.cohorts.likeness import thumbnail
+from adtune.cohorts.recipe import NONE, REGISTER, RESAMPLE, Recipe, Template, UnusableScan, covers_brain
+from adtune.cohorts.scans import read_scan
+from adtune.errors import InputError, suggestion
+
+AUTO = "auto"
+BRAIN, CEREBELLUM, MASK = "brain", "cerebellum", "mask"
+
+_SAMPLE = 15
+_TRIAL_REGISTRATIONS = 3
+# Stricter than a single scan's limit, so that a cohort is either left alone or registered as a whole.
+_COHORT_OFFSET_MM = 4.0
+# Finer voxels than these scans have would only make training slower.
+_COARSE_MM = 3.0
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """``reference`` is ``brain``, ``cerebellum`` or the path of a mask."""
+
+    align: str = AUTO
+    template: Path | None = None
+    reference: str = BRAIN
+    voxel_size: float | None = None
+    window: Window | None = None
+
+    def __post_init__(self) -> None:
+        if self.align not in (AUTO, REGISTER, NONE):
+            raise InputError(
+                f"Unknown --align '{self.align}'. {suggestion(self.align, [AUTO, REGISTER, NONE])}"
+            )
+        if self.reference not in (BRAIN, CEREBELLUM) and not Path(self.reference).is_file():
+            raise InputError(
+                f"--reference must be {BRAIN}, {CEREBELLUM} or a mask's file, not '{self.reference}'."
+            )
+        if self.align == NONE and self.template:
+            raise InputError("--template has no use with --align none. Drop one of them.")
+        if self.voxel_size is not None:
+            check_voxel_size(self.voxel_size)
+
+
+def choose_recipe(paths: Sequence[Path], grids: Sequence[Grid], wishes: Wishes) -> Recipe:
+    """``paths`` are readable scans that are not blank, and ``grids`` their upright grids."""
+    picks = np.unique(np.linspace(0, len(paths) - 1, _SAMPLE).round().astype(int))
+    sample, sample_grids = [paths[pick] for pick in picks], [grids[pick] for pick in picks]
+    if wishes.align == REGISTER:
+        return _template_recipe(sample_grids, wishes)
+    if np.mean([covers_brain(grid) for grid in sample_grids]) < 0.5:
+        return _own_grid_recipe(sample_grids, wishes, in_mni_space=False)
+    recipe = _template_recipe(sample_grids, wishes)
+    fits = _fits_already(sample, recipe)
+    if wishes.align == AUTO and fits:
+        return replace(recipe, alignment=RESAMPLE)
+    if wishes.align == AUTO and _fits_once_registered(sample, recipe):
+        return recipe
+    return _own_grid_recipe(sample_grids, wishes, in_mni_space=fits)
+
+
+def _fits_already(sample: Sequence[Path], recipe: Recipe) -> bool:
+    scans = (read_scan(path, recipe.window) for path in sample)
+    pictures = [thumbnail(resample(scan.volume, scan.grid, recipe.grid), recipe.grid) for scan in scans]
+    return bool(np.mean([recipe.fits_template(picture, _COHORT_OFFSET_MM) for picture in pictures]) >= 0.7)
+
+
+def _fits_once_registered(sample: Sequence[Path], recipe: Recipe) -> bool:
+    """Whether most do. It stops as soon as a few have agreed."""
+    outcomes = []
+    for path in sample:
+        try:
+            outcomes.append(
+                recipe.fits_template(recipe.apply(path, read_scan(path, recipe.window)).thumbnail)
+            )
+        except UnusableScan:
+            outcomes.append(False)
+        if outcomes.count(outcomes[-1]) == _TRIAL_REGISTRATIONS:
+            break
+    return 2 * sum(outcomes) >= len(outcomes)
+
+
+def _template_recipe(grids: Sequence[Grid], wishes: Wishes) -> Recipe:
+    finest = round(float(np.median([grid.voxel_mm.min() for grid in grids])), 2)
+    grid = standard_grid(wishes.voxel_size or (finest if finest >= _COARSE_MM else STANDARD_VOXEL_MM))
+    box = standard_grid()
+    if wishes.template:
+        given = read_scan(wishes.template)
+        template = resample(given.volume, given.grid, box)
+        inside = template.sum() * box.voxel_mm.prod()
+        if not inside > 0.5 * np.abs(given.volume).sum() * given.grid.voxel_mm.prod():
+            raise InputError(
+                f"{wishes.template} lies mostly outside MNI space's brain. Give a template in it."
+            )
+        on_grid = resample(template, box, grid)
+        brain = on_grid > 0.35 * np.percentile(on_grid, 95)
+    else:
+        template, brain = resample(anatomy.pet_template(), anatomy.HEAD, box), anatomy.brain_mask(grid)
+    scaling, region = _scaling(grid, wishes.reference, brain)
+    return Recipe(grid, REGISTER, Template(template, box), scaling, region, wishes.window)
+
+
+def _own_grid_recipe(grids: Sequence[Grid], wishes: Wishes, *, in_mni_space: bool) -> Recipe:
+    grid = max(grids, key=lambda one: sum(map(one.same_as, grids)))
+    if wishes.reference == CEREBELLUM and not in_mni_space:
+        raise InputError(
+            "--reference cerebellum needs scans in MNI space, and these stay on their own grid. "
+            "Use --reference brain, or give a mask on that grid."
+        )
+    if wishes.voxel_size:
+        raise InputError(
+            "--voxel-size needs scans aligned to the template, and these stay on their own grid."
+        )
+    scaling, region = _scaling(grid, wishes.reference, None)
+    return Recipe(grid, NONE, None, scaling, region, wishes.window)
+
+
+def _scaling(grid: Grid, reference: str, brain: np.ndarray | None) -> tuple[str, np.ndarray | None]:
+    if reference == BRAIN:
+        return BRAIN, brain
+    if reference == CEREBELLUM:
+        return CEREBELLUM, anatomy.pons_and_cerebellum_mask(grid)
+    mask = read_scan(Path(reference))
+    region = resample((mask.volume > mask.volume.max() / 2).astype(np.float32), mask.grid, grid) >= 0.5
+    if not region.any():
+        raise InputError(
+            f"The mask {reference} marks nothing on the cohort's grid. Give one in the same space."
+        )
+    return MASK, region
+
+
+def describe(recipe: Recipe) -> str:
+    alignment = {
+        RESAMPLE: "The scans fit the template, and are only resampled, to",
+        REGISTER: "The scans are registered to the template (affine), on",
+        NONE: "The scans are not aligned to the template, and stay on their own grid of",
+    }
+    scaling = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "the given mask"}
+    return (
+        f"{alignment[recipe.alignment]} {recipe.grid}. "
+        f"Intensity is scaled by the mean of {scaling[recipe.scaling]}."
+    )

@@ -1,0 +1,71 @@
+"""Preparing a new scan exactly as a cohort's scans were, and refusing one that is unlike them."""
+
+import json
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from adtune.cohorts.grids import Grid
+from adtune.cohorts.quality import Typical
+from adtune.cohorts.recipe import PreparedScan, Recipe, Template, UnusableScan
+from adtune.cohorts.scans import read_scan
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    recipe: Recipe
+    typical: Typical
+
+    @property
+    def grid(self) -> Grid:
+        return self.recipe.grid
+
+    def save(self, folder: Path) -> None:
+        """Write ``preparation.json`` and ``preparation.npz``. They hold no subject's scan or id."""
+        recipe = self.recipe
+        description = {
+            "shape": recipe.grid.shape,
+            "affine": recipe.grid.affine.tolist(),
+            "alignment": recipe.alignment,
+            "scaling": recipe.scaling,
+            "window": recipe.window,
+            "usual_correlation": self.typical.correlation,
+            "usual_spread": self.typical.spread,
+        }
+        arrays = {"typical": self.typical.picture}
+        if recipe.region is not None:
+            arrays["region"] = recipe.region
+        if recipe.template:
+            arrays |= {"template": recipe.template.volume, "template_affine": recipe.template.grid.affine}
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "preparation.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+        np.savez(folder / "preparation.npz", allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Preparation":
+        description = json.loads((folder / "preparation.json").read_bytes())
+        with np.load(folder / "preparation.npz") as stored:
+            arrays = dict(stored)
+        grid = Grid(tuple(description["shape"]), np.array(description["affine"]))
+        template = None
+        if "template" in arrays:
+            template = Template(arrays["template"], Grid(arrays["template"].shape, arrays["template_affine"]))
+        window = tuple(description["window"]) if description["window"] else None
+        return cls(
+            Recipe(
+                grid, description["alignment"], template, description["scaling"], arrays.get("region"), window
+            ),
+            Typical(arrays["typical"], grid, description["usual_correlation"], description["usual_spread"]),
+        )
+
+
+def prepare_scan(path: str | PathLike[str], preparation: Preparation) -> PreparedScan:
+    """Raises ``InputError``, naming the file, for a scan that cannot be read or is unlike the cohort."""
+    path = Path(path)
+    prepared = preparation.recipe.apply(path, read_scan(path, preparation.recipe.window))
+    verdict = preparation.typical.judge(prepared.thumbnail)
+    if verdict.failed:
+        raise UnusableScan(path, verdict.reason)
+    return prepared

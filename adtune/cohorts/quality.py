@@ -1,0 +1,91 @@
+"""Quality control: how like the cohort's typical scan each scan is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adtune.cohorts.grids import Grid
+from adtune.cohorts.likeness import Reference
+from adtune.cohorts.records import Note, refuse
+from adtune.errors import InputError
+
+# A failure is far beyond what disease does to a brain, so that no patient is left out for being ill.
+_FAILED_CORRELATION = 0.6
+_FAILED_OFFSET_MM = 8.0
+_FAILED_MISSING = 0.12
+_DOUBTFUL_OFFSET_MM = 4.0
+_DOUBTFUL_MISSING = 0.03
+_OUTLIER_SPREADS = 6
+_LEAST_SPREAD = 0.005
+
+_LINED_UP_CORRELATION = 0.7
+_LINED_UP_OFFSET_MM = 4.0
+_MOST_FAILURES = 0.3
+_REMEDY = "For whole-brain PET use --align register. For other scans give a --template, or align them first."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """``score`` is the correlation with the typical scan. ``reason`` is empty if nothing is wrong."""
+
+    score: float
+    failed: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Typical:
+    """The median thumbnail, with the median and the robust deviation of the scans' correlations with it."""
+
+    picture: np.ndarray
+    grid: Grid
+    correlation: float
+    spread: float
+
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference(self.picture, self.grid)
+
+    def judge(self, picture: np.ndarray) -> Verdict:
+        likeness = self.reference.compare(picture)
+        score = round(likeness.correlation, 4)
+        unlike = f"it is unlike the cohort's scans (correlation {score:.2f}, usually {self.correlation:.2f})."
+        cut_off = f"it is cut off or out of place: {likeness.missing:.0%} of the brain has no signal."
+        shifted = f"it lies about {min(likeness.offset_mm, 99):.0f} mm out of line with the cohort's scans."
+        checks = [
+            (score < _FAILED_CORRELATION, True, unlike),
+            (likeness.missing > _FAILED_MISSING, True, cut_off),
+            (likeness.offset_mm > _FAILED_OFFSET_MM, True, shifted),
+            (likeness.missing > _DOUBTFUL_MISSING, False, cut_off),
+            (likeness.offset_mm > _DOUBTFUL_OFFSET_MM, False, shifted),
+            (score < self.correlation - _OUTLIER_SPREADS * self.spread, False, unlike),
+        ]
+        return next(
+            (Verdict(score, failed, reason) for found, failed, reason in checks if found), Verdict(score)
+        )
+
+
+def find_typical(pictures: Sequence[np.ndarray], grid: Grid) -> Typical:
+    """Raises ``InputError`` if the scans, given as thumbnails, plainly do not line up."""
+    median = np.median(pictures, axis=0)
+    reference = Reference(median, grid)
+    likenesses = [reference.compare(picture) for picture in pictures]
+    correlations = np.array([likeness.correlation for likeness in likenesses])
+    usual = float(np.median(correlations))
+    offset = float(np.median([likeness.offset_mm for likeness in likenesses]))
+    if not (usual >= _LINED_UP_CORRELATION and offset <= _LINED_UP_OFFSET_MM):
+        raise InputError(
+            f"The brains do not line up: a typical scan has a correlation of {usual:.2f} with the cohort's "
+            f"median, and lies {min(offset, 99):.0f} mm or more from it. {_REMEDY}"
+        )
+    spread = 1.4826 * float(np.median(np.abs(correlations - usual)))
+    return Typical(median, grid, usual, max(spread, _LEAST_SPREAD))
+
+
+def check_failures(failures: Sequence[Note], scans: int) -> None:
+    """Refuse a cohort with so many failures that the fault lies with its alignment, not with its scans."""
+    if len(failures) > _MOST_FAILURES * scans:
+        summary = f"{len(failures)} of {scans} scans failed quality control. {_REMEDY}"
+        refuse([Note("The brains do not line up", summary), *failures])

@@ -1,0 +1,155 @@
+"""Reading one scan, in any supported format and orientation, as an upright volume."""
+
+import gzip
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel import ecat, orientations
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError, SpatialImage
+
+from adtune.cohorts import dicom
+from adtune.cohorts.frames import Window, frame_weights, sidecar_path
+from adtune.cohorts.grids import Grid
+from adtune.cohorts.records import ScanError
+
+SYNTHETIC_MARK = "adtune phantom (synthetic)"
+MAX_VOXELS = 2**27
+MAX_FRAMES = 500
+MAX_EXTENT_MM = 2500
+
+_DAMAGE = (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, KeyError, zlib.error)
+
+
+@dataclass(frozen=True, eq=False)
+class RawScan:
+    """``volume`` is (X, Y, Z) float32 on the upright ``grid``. ``stored`` is the file's own grid."""
+
+    volume: np.ndarray
+    grid: Grid
+    stored: Grid
+    synthetic: bool
+
+
+def read_scan(path: Path, window: Window | None = None) -> RawScan:
+    """A file, or a folder that holds a DICOM series. Frames inside ``window`` are averaged, and NaN is 0."""
+    try:
+        image = _open(path, window)
+        _check_header(path, image)
+        volume = _average_frames(path, image, window)
+    except _DAMAGE as error:
+        raise ScanError(path, _explain(error)) from error
+    np.nan_to_num(volume, copy=False, posinf=0, neginf=0)
+    stored = Grid(volume.shape, image.affine)
+    turn = orientations.io_orientation(stored.affine)
+    upright = orientations.apply_orientation(volume, turn)
+    grid = Grid(upright.shape, stored.affine @ orientations.inv_ornt_aff(turn, stored.shape))
+    header = image.header
+    synthetic = isinstance(header, nibabel.AnalyzeHeader) and SYNTHETIC_MARK in str(header["descrip"])
+    return RawScan(upright, grid, stored, synthetic)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every existing file that reading ``path`` may depend on."""
+    if path.is_dir() or (path.name.lower().endswith(dicom.SUFFIXES) and path.exists()):
+        files = sorted((path if path.is_dir() else path.parent).iterdir())
+    else:
+        companions = (".hdr", ".img", ".hdr.gz", ".img.gz", ".mat", ".json")
+        files = [path, *(sidecar_path(path).with_suffix(suffix) for suffix in companions)]
+    return [file for file in files if file.is_file()]
+
+
+def _open(path: Path, window: Window | None) -> Any:
+    name = path.name.lower()
+    if not path.exists():
+        raise ScanError(path, "there is no such file. Check the path, and --images.")
+    if path.is_dir() or name.endswith(dicom.SUFFIXES):
+        return dicom.read_series(path, window)
+    if name.endswith((".i", ".i.hdr")):
+        raise ScanError(
+            path, "this is Interfile, which adtune cannot read. Download the scan as NIfTI or DICOM instead."
+        )
+    if path.stat().st_size == 0:
+        raise ScanError(path, "the file is empty (0 bytes). Download or export it again.")
+    if name.endswith(".v"):
+        return _open_ecat(path)
+    return nibabel.load(path, mmap=False)
+
+
+def _open_ecat(path: Path) -> Any:
+    image = ecat.load(path)
+    orientation = int(image.header["patient_orientation"])
+    if orientation not in ecat.patient_orient_radiological + ecat.patient_orient_neurological:
+        raise ScanError(
+            path,
+            "its ECAT header does not say how the patient lay, so left cannot be told from right. "
+            "Convert it to NIfTI with the right orientation.",
+        )
+    return image
+
+
+def _check_header(path: Path, image: Any) -> None:
+    """Refuse what is no brain volume, before any memory is taken for it."""
+    if not isinstance(image, SpatialImage):
+        raise ScanError(path, f"it is a {type(image).__name__}, not a volume.")
+    shape = [int(size) for size in image.shape]
+    claimed = "x".join(map(str, shape))
+    if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1 or math.prod(shape[4:]) > 1:
+        raise ScanError(path, f"its shape is {claimed}, and a scan is a 3D volume or a series of them.")
+    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_FRAMES:
+        raise ScanError(
+            path,
+            f"its header claims {claimed} voxels, and the limit is {MAX_VOXELS:,} in each of {MAX_FRAMES} "
+            "frames. The file is probably damaged.",
+        )
+    if image.get_data_dtype().kind not in "iuf":
+        raise ScanError(path, "its voxels are colours or complex numbers, not intensities.")
+    affine = image.affine
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise ScanError(path, "its header gives no usable voxel size. Export it again.")
+    if (extent := Grid(tuple(shape[:3]), affine).extent_mm.max()) > MAX_EXTENT_MM:
+        raise ScanError(path, f"its header says that it is {extent:.0f} mm across. Correct its voxel size.")
+    if "image" in image.file_map and (data := image.file_map["image"].filename) and not Path(data).exists():
+        raise ScanError(path, f"this is only a header, and {Path(data).name} is not beside it.")
+    if not _is_oriented(image):
+        raise ScanError(
+            path,
+            "its header has no orientation, so left cannot be told from right. Save it as NIfTI with an "
+            "sform or qform, or put SPM's .mat file beside an Analyze pair.",
+        )
+
+
+def _is_oriented(image: Any) -> bool:
+    if isinstance(image, nibabel.Nifti1Pair):
+        return bool(image.header["sform_code"] or image.header["qform_code"])
+    if isinstance(image, nibabel.AnalyzeImage):
+        return Path(image.file_map["mat"].filename).exists()
+    return True
+
+
+def _average_frames(path: Path, image: Any, window: Window | None) -> np.ndarray:
+    shape = tuple(int(size) for size in image.shape[:3])
+    frames = math.prod(image.shape[3:])
+    if frames == 1:
+        return np.array(image.dataobj, dtype=np.float32).reshape(shape)
+    total = np.zeros(shape, np.float32)
+    for frame, weight in enumerate(frame_weights(path, image, window)):
+        if weight > 0:
+            total += weight * np.nan_to_num(image.dataobj[:, :, :, frame]).reshape(shape)
+    return total
+
+
+def _explain(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    if (isinstance(error, gzip.BadGzipFile) and "CRC" not in text) or "not a gzip file" in text:
+        return "it is named .gz but is not compressed. Take .gz off its name."
+    if isinstance(error, EOFError) or text.startswith("Expected "):
+        return "the file is shorter than its header says. Download or copy it again."
+    if isinstance(error, ImageFileError):
+        return "it is not an image that adtune can read (NIfTI, Analyze, MGH, MINC, ECAT or DICOM)."
+    return f"it cannot be read ({text})."

@@ -1,0 +1,34 @@
+"""The user's choices about how tables are read and which scans are taken."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from adtune.errors import InputError, suggestion
+
+BASELINE, ALL = "baseline", "all"
+MAX_DAYS = 90
+
+
+@dataclass(frozen=True)
+class Selection:
+    """``columns`` maps a role to a header, and ``labels`` a table's word to a diagnosis.
+
+    ``where`` gives the allowed values of columns. ``visits`` None takes every row that lists a path, and
+    baseline visits otherwise. A file is ignored if its path contains one of ``exclude``.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    tracer: str | None = None
+    visits: str | None = None
+    max_days: int = MAX_DAYS
+    exclude: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.visits not in (None, BASELINE, ALL):
+            raise InputError(
+                f"Unknown --visits '{self.visits}'. {suggestion(self.visits or '', [BASELINE, ALL])}"
+            )
+        if self.max_days < 0:
+            raise InputError(f"--max-days must not be negative, and is {self.max_days}.")

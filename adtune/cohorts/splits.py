@@ -1,0 +1,117 @@
+"""Dividing subjects into a test set and folds that are alike in diagnosis, age, sex and site."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adtune.cohorts.records import CV, TEST, LabelledScan
+from adtune.errors import InputError
+from adtune.tasks import DIAGNOSES, FOLDS
+
+TEST_FRACTION = 0.2
+_SWAPS_PER_SUBJECT = 25
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """The test set is a fraction of each class, or else whoever is left after ``cv_per_class``."""
+
+    test_fraction: float | None = None
+    cv_per_class: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.test_fraction is not None and self.cv_per_class is not None:
+            raise InputError("Give --test-fraction or --cv-per-class, not both.")
+        if self.test_fraction is not None and not 0 <= self.test_fraction < 1:
+            raise InputError(f"--test-fraction must be at least 0 and below 1, not {self.test_fraction}.")
+        if self.cv_per_class is not None and self.cv_per_class < FOLDS:
+            raise InputError(f"--cv-per-class must be at least {FOLDS}, not {self.cv_per_class}.")
+        if self.seed < 0:
+            raise InputError(f"--seed must not be negative, and is {self.seed}.")
+
+    def test_size(self, diagnosis: str, subjects: int) -> int:
+        if self.cv_per_class is None:
+            return round(subjects * (TEST_FRACTION if self.test_fraction is None else self.test_fraction))
+        if subjects < self.cv_per_class:
+            raise InputError(
+                f"--cv-per-class is {self.cv_per_class}, but {diagnosis} has only {subjects} subjects."
+            )
+        return subjects - self.cv_per_class
+
+
+def assign_folds(
+    labels: ArrayLike, ages: ArrayLike, sexes: ArrayLike, sites: ArrayLike, *, folds: int = FOLDS, seed: int
+) -> np.ndarray:
+    """Each subject's validation fold, (S,). Every fold gets its share of every class."""
+    labels = np.asarray(labels)
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(classes) < 2 or counts.min() < folds:
+        raise InputError(
+            f"{folds}-fold cross-validation needs at least {folds} subjects in each class outside the test "
+            f"set, and the classes have {', '.join(map(str, counts)) or 'none'}. Import more subjects."
+        )
+    random = np.random.default_rng(seed)
+    traits = _traits(ages, sexes, sites)
+    assigned = np.empty(len(labels), np.int64)
+    # One round of dealing runs through all the classes, so that the folds' sizes differ by one at most.
+    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % folds
+    for label in classes:
+        members = labels == label
+        groups = random.permutation(assigned[members])
+        assigned[members] = _balance(groups, traits[members], np.arange(len(groups)), random)
+    return assigned
+
+
+def draw_test_set(
+    subjects: Sequence[LabelledScan], settled: Mapping[str, str], rule: SplitRule
+) -> dict[str, str]:
+    """Each subject's side of the test line, given their first scan. Those already ``settled`` stay put."""
+    random = np.random.default_rng(rule.seed)
+    sides = {}
+    for diagnosis in DIAGNOSES:
+        members = [scan for scan in subjects if scan.diagnosis == diagnosis]
+        if not members:
+            continue
+        wanted = rule.test_size(diagnosis, len(members))
+        sealed = np.array([settled.get(scan.subject) == TEST for scan in members], dtype=np.int64)
+        free = np.flatnonzero([scan.subject not in settled for scan in members])
+        sealed[random.permutation(free)[: max(wanted - sealed.sum(), 0)]] = 1
+        ages = np.array([scan.age for scan in members], dtype=float)
+        traits = _traits(ages, [scan.sex for scan in members], [scan.site for scan in members])
+        for scan, is_sealed in zip(members, _balance(sealed, traits, free, random), strict=True):
+            sides[scan.subject] = TEST if is_sealed else CV
+    return sides
+
+
+def _traits(ages: ArrayLike, sexes: ArrayLike, sites: ArrayLike) -> np.ndarray:
+    """(S, traits): the age in standard deviations, and an indicator for each sex and each site."""
+    ages = np.asarray(ages, dtype=float)
+    known = ages[~np.isnan(ages)]
+    scaled = (ages - known.mean()) / known.std() if len(set(known)) > 1 else np.zeros_like(ages)
+    indicators = [np.asarray(names)[:, None] == np.unique(names) for names in (sexes, sites)]
+    return np.column_stack([np.nan_to_num(scaled), *indicators])
+
+
+def _balance(
+    groups: np.ndarray, traits: np.ndarray, movable: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """``groups`` after random swaps, each kept if it brings two groups' traits nearer to their fair share."""
+    traits = traits - traits.mean(axis=0)
+    if len(movable) < 2 or not traits.any():
+        return groups
+    groups = groups.copy()
+    surplus = np.zeros((groups.max() + 1, traits.shape[1]))
+    np.add.at(surplus, groups, traits)
+    for one, other in random.choice(movable, (_SWAPS_PER_SUBJECT * len(movable), 2)):
+        first, second = groups[one], groups[other]
+        if first == second:
+            continue
+        change = traits[other] - traits[one]
+        if change @ (surplus[first] - surplus[second] + change) < -1e-9:
+            surplus[first] += change
+            surplus[second] -= change
+            groups[one], groups[other] = second, first
+    return groups

@@ -1,0 +1,70 @@
+"""Reading several tables as one study, and checking them against each other and the options."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from adtune.cohorts.candidates import Findings
+from adtune.cohorts.columns import check_roles, plain
+from adtune.cohorts.joining import same_value
+from adtune.cohorts.labels import check_labels
+from adtune.cohorts.records import Note
+from adtune.cohorts.rows import Row, read_rows
+from adtune.cohorts.selection import Selection
+from adtune.cohorts.tables import Table, read_table
+from adtune.errors import InputError, suggestion
+
+
+def read_study(paths: Sequence[Path], selection: Selection, findings: Findings) -> list[Row]:
+    if not paths:
+        raise InputError("Give at least one table.")
+    check_roles(selection.columns)
+    labels = check_labels(selection.labels)
+    tables = [read_table(path, selection.columns) for path in dict.fromkeys(paths)]
+    _check_headers(tables, selection)
+    rows = []
+    for table in tables:
+        if not table.rows:
+            raise InputError(f"{table.path} has a header but no rows.")
+        understood, problems = read_rows(table, labels, set(map(plain, selection.where)))
+        rows += understood
+        findings.problems += problems
+    if not findings.problems:
+        _check_where(rows, selection)
+    findings.problems += _subjects_on_both_sides(rows)
+    return rows
+
+
+def _check_headers(tables: Sequence[Table], selection: Selection) -> None:
+    names = ", ".join(table.path.name for table in tables)
+    headers = {plain(name): name for table in tables for name in table.header if name}
+    for column in (*selection.columns.values(), *selection.where):
+        if plain(column) not in headers:
+            raise InputError(
+                f"There is no column '{column}' in {names}. {suggestion(column, headers.values())}"
+            )
+    if not any({"diagnosis", "group"} & set(table.columns) for table in tables):
+        raise InputError(
+            f"There is no diagnosis column in {names}, among: {', '.join(headers.values())[:300]}. "
+            "Name it with --column diagnosis=HEADER, or add a table that has one."
+        )
+
+
+def _check_where(rows: Sequence[Row], selection: Selection) -> None:
+    for column, values in selection.where.items():
+        cells = sorted({row.cells.get(plain(column), "") for row in rows} - {""})
+        for value in values:
+            if value and not any(same_value(cell, value) for cell in cells):
+                raise InputError(f"--where: no row has {column}={value}. {suggestion(value, cells[:50])}")
+
+
+def _subjects_on_both_sides(rows: Sequence[Row]) -> list[Note]:
+    first: dict[str, Row] = {}
+    problems = []
+    for row in rows:
+        if row.split and (other := first.setdefault(row.key, row)).split != row.split:
+            reason = (
+                f"the split column puts {row.subject} on both sides of the test line (see {other.source}). "
+                "Give all of a subject's rows the same split."
+            )
+            problems.append(Note(row.source, reason))
+    return problems

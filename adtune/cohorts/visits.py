@@ -1,0 +1,48 @@
+"""Visit codes: which name the same visit, which is the baseline, and their order."""
+
+import math
+import re
+
+from adtune.cohorts.columns import plain
+
+_BASELINE = re.compile(r"(adni\w*?|4)?(bl|baseline)(newpt)?")
+_SCREENING = re.compile(r"(adni\w*?|4)?(sc|scmri|screening)(mri)?(newpt)?")
+_ELAPSED = re.compile(r"(?:adni\w*?|4)?(m|month|y|year)(\d+)(?:visit)?")
+# Screening and baseline in ADNI's numbered codes: 1 and 2 in ADNI-1, and v01 to v03 in ADNI-2.
+_ADNI_FIRST_VISITS = ("1", "2", "v1", "v2", "v3")
+
+
+def visit_key(visit: str) -> str:
+    """One spelling for comparing: ``bl``, ``ses-M000`` and ``ADNI Baseline`` are all ``m0``."""
+    visit = re.sub(r"^ses-", "", visit.casefold())
+    code = plain(visit)
+    if _BASELINE.fullmatch(code):
+        return "m0"
+    if _SCREENING.fullmatch(code):
+        return "sc"
+    if elapsed := _ELAPSED.fullmatch(code):
+        return f"m{int(elapsed[2]) * (12 if elapsed[1].startswith('y') else 1)}"
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"[\s_]", "", visit))
+
+
+def months(visit: str) -> int | None:
+    """Months since the baseline, if the code says."""
+    key = visit_key(visit)
+    if key == "sc":
+        return 0
+    return int(key[1:]) if re.fullmatch(r"m\d+", key) else None
+
+
+def is_follow_up(visit: str, *, adni: bool) -> bool:
+    """Whether the code alone shows that the visit came after the baseline."""
+    elapsed = months(visit)
+    if elapsed is not None:
+        return elapsed > 0
+    return adni and visit_key(visit) not in ("", *_ADNI_FIRST_VISITS)
+
+
+def visit_order(visit: str) -> tuple[float, str]:
+    """Coded visits by their month, then others by name, with numbers in numeric order."""
+    elapsed = months(visit)
+    name = re.sub(r"\d+", lambda number: number[0].zfill(12), visit_key(visit))
+    return (math.inf if elapsed is None else elapsed, name)

@@ -1,0 +1,149 @@
+"""The steps of an import: check every file, choose a recipe, prepare, judge, split and store."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from adtune.cohorts.collection import Collection
+from adtune.cohorts.leakage import History, find_copies, settled_sides
+from adtune.cohorts.likeness import thumbnail
+from adtune.cohorts.parallel import for_each
+from adtune.cohorts.planning import Wishes, choose_recipe, describe
+from adtune.cohorts.preparation import Preparation
+from adtune.cohorts.quality import Typical, check_failures, find_typical
+from adtune.cohorts.recipe import BLANK, RESAMPLE, Recipe
+from adtune.cohorts.records import CV, LabelledScan, Note, Scan, ScanError, ScanRecord, first_scans, refuse
+from adtune.cohorts.splits import SplitRule, draw_test_set
+from adtune.workspace.cohort_cache import ScanCache, StoredScan
+from adtune.workspace.cohort_store import StoredCohort, fingerprint_of, read_volume, save_cohort
+
+log = logging.getLogger(__name__)
+
+_TYPICAL_FROM = 200
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An import whose files were all read once. ``views`` (N, 1, samples) are half their signatures."""
+
+    scans: Sequence[LabelledScan]
+    views: np.ndarray
+    recipe: Recipe
+    synthetic: bool
+    skipped: Sequence[Note]
+    flagged: Sequence[Note]
+
+
+def plan_import(
+    collection: Collection, wishes: Wishes, history: History, cache: ScanCache, *, skip_unreadable: bool
+) -> Plan:
+    """Raises one error with every problem that can be seen before the scans are aligned."""
+    surveys, unreadable = _attempt(
+        lambda path: cache.survey(path, wishes.window), collection.scans, "Reading"
+    )
+    blank = [Note(scan.source, BLANK) for scan, survey in surveys if survey.blank]
+    usable = [(scan, survey) for scan, survey in surveys if not survey.blank]
+    problems = [*collection.problems, *([] if skip_unreadable else unreadable)]
+    if not usable:
+        refuse([*problems, *unreadable, *blank])
+    scans = [scan for scan, _ in usable]
+    views = np.array([survey.view for _, survey in usable])[:, None]
+    problems += find_copies(scans, views)[1] + settled_sides(scans, views, history)[1]
+    if problems:
+        refuse(problems + blank)
+    recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], wishes)
+    log.info(describe(recipe))
+    synthetic = collection.synthetic or any(survey.synthetic for _, survey in usable)
+    return Plan(scans, views, recipe, synthetic, [*collection.skipped, *unreadable, *blank], blank)
+
+
+def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -> StoredCohort:
+    recipe = plan.recipe
+    stored, failed = _attempt(lambda path: cache.prepare(path, recipe), plan.scans, "Preparing")
+    _report_work(plan, [each for _, each in stored], len(cache.prepared))
+    if not stored:
+        check_failures(failed, len(plan.scans))
+
+    def picture(digest: str) -> np.ndarray:
+        return thumbnail(read_volume(cache.workspace, digest), recipe.grid)
+
+    def typical_of(digests: Sequence[str]) -> Typical:
+        # Digests are as good as random, so the lowest ones are a fair sample.
+        return find_typical([picture(digest) for digest in sorted(digests)[:_TYPICAL_FROM]], recipe.grid)
+
+    typical = typical_of([each.digest for _, each in stored])
+    verdicts = for_each(lambda pair: typical.judge(picture(pair[1].digest)), stored, "Checking")
+    records, rejected, doubtful = [], [], []
+    for (scan, each), verdict in zip(stored, verdicts, strict=True):
+        record = ScanRecord(**asdict(scan), digest=each.digest, quality=verdict.score)
+        (rejected if verdict.failed else records).append(record)
+        if verdict.reason:
+            (failed if verdict.failed else doubtful).append(Note(scan.source, verdict.reason))
+    check_failures(failed, len(plan.scans))
+
+    signature_of = {each.digest: each.signature for _, each in stored}
+    records, repeats = split_scans(
+        records, np.array([signature_of[r.digest] for r in records]), rule, history
+    )
+    cohort = StoredCohort(
+        workspace=cache.workspace,
+        fingerprint=fingerprint_of(records, recipe.digest, plan.synthetic),
+        synthetic=plan.synthetic,
+        shape=recipe.grid.shape,
+        affine=recipe.grid.affine,
+        scans=tuple(records),
+        rejected=tuple(replace(record, split="") for record in rejected),
+        skipped=(*plan.skipped, *failed, *repeats),
+        flagged=(*plan.flagged, *failed, *doubtful),
+    )
+    # The preparation travels with every model, so the test set has no part in it.
+    unsealed = [record.digest for record in records if record.split == CV]
+    preparation = Preparation(recipe, typical_of(unsealed) if unsealed else typical)
+    save_cohort(cohort, preparation, np.array([signature_of[record.digest] for record in records]))
+    return cohort
+
+
+def split_scans(
+    scans: Sequence[Scan], signatures: np.ndarray, rule: SplitRule, history: History
+) -> tuple[list[Scan], list[Note]]:
+    """The scans with their side of the test line, and notes on the repeats that were dropped."""
+    repeats, copies = find_copies(scans, signatures)
+    settled, conflicts = settled_sides(scans, signatures, history)
+    refuse(copies + conflicts)
+    sides = draw_test_set(list(first_scans(scans).values()), settled, rule)
+    if history.scans and settled:
+        log.info("%d subjects keep their side of the test line.", len(settled))
+    kept = [
+        replace(scan, split=sides[scan.subject]) for index, scan in enumerate(scans) if index not in repeats
+    ]
+    return kept, list(repeats.values())
+
+
+def _attempt(
+    work: Callable[[Path], Outcome], scans: Sequence[LabelledScan], description: str
+) -> tuple[list[tuple[LabelledScan, Outcome]], list[Note]]:
+    """The scans that ``work`` succeeded on, with its results, and notes on the others."""
+
+    def attempt(scan: LabelledScan) -> Outcome | Note:
+        try:
+            return work(Path(scan.source))
+        except ScanError as error:
+            return error.note
+
+    outcomes = for_each(attempt, scans, description)
+    done = [(scan, each) for scan, each in zip(scans, outcomes, strict=True) if not isinstance(each, Note)]
+    return done, [each for each in outcomes if isinstance(each, Note)]
+
+
+def _report_work(plan: Plan, stored: Sequence[StoredScan], fresh: int) -> None:
+    if fresh < len(plan.scans):
+        log.info("Prepared %d new or changed scans, and reused %d.", fresh, len(plan.scans) - fresh)
+    strays = sum(each.registered for each in stored)
+    if plan.recipe.alignment == RESAMPLE and strays:
+        log.info("Scans that did not fit the template, and were registered to it: %d.", strays)
