@@ -6,9 +6,11 @@ import sys
 import typer
 
 from adtune.cli.cohort import cohort
+from adtune.cli.evaluate import evaluate
 from adtune.cli.import_cohort import import_cohort
 from adtune.cli.output import progress
 from adtune.cli.phantom import phantom
+from adtune.cli.predict import explain, export, predict
 from adtune.errors import InputError, RunError
 
 app = typer.Typer(
@@ -22,6 +24,10 @@ app = typer.Typer(
 app.command()(phantom)
 app.command("import")(import_cohort)
 app.command()(cohort)
+app.command()(evaluate)
+app.command()(predict)
+app.command()(explain)
+app.command()(export)
 
 
 class _Notices(logging.Handler):

@@ -12,6 +12,8 @@ from sklearn.linear_model import RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from adtune.cohorts.records import TaskCohort
+
 MAX_FEATURES = 20_000  # blocks of 3x3x3 voxels at 79x95x69, still finer than a PET scanner resolves
 MAX_COMPONENTS = 300
 _PENALTIES = np.logspace(-4, 2, 13)  # as shares of the features' total sum of squares
@@ -35,6 +37,18 @@ def coarse_voxels(volume: np.ndarray) -> np.ndarray:
         padded = np.pad(coarse, [(0, -len(coarse) % edge), (0, 0), (0, 0)], mode="edge")
         coarse = padded.reshape(-1, edge, *coarse.shape[1:]).mean(axis=1).transpose(1, 2, 0)
     return coarse.ravel()
+
+
+def gather_evidence(groups: Sequence[TaskCohort], voxels: Iterable[np.ndarray]) -> Evidence:
+    """For the groups' subjects, one group after another. ``voxels`` follows their scans in the same order."""
+    starts = np.cumsum([0, *(len(group.subjects) for group in groups)])
+    scan_subjects = [start + group.scan_subjects for start, group in zip(starts, groups, strict=False)]
+    return Evidence(
+        ages=np.concatenate([group.ages for group in groups]),
+        sexes=np.concatenate([group.sexes for group in groups]),
+        sites=np.concatenate([group.sites for group in groups]),
+        products=voxel_products(voxels, np.concatenate(scan_subjects)),
+    )
 
 
 def voxel_products(voxels: Iterable[np.ndarray], scan_subjects: np.ndarray) -> np.ndarray:

@@ -1,7 +1,11 @@
-"""Bootstrap bias-corrected cross-validation (Tsamardinos, Greasidou and Borboudakis 2018).
+"""The winner's score without the gain that came from picking it.
 
-Each resample of the subjects picks its own winner, which is then scored on the subjects that the
-resample left out. No model is trained again: only out-of-fold predictions are resampled.
+The first step is bootstrap bias-corrected cross-validation (Tsamardinos, Greasidou and Borboudakis 2018).
+Each resample of the subjects picks its own winner, which is scored on the subjects that it left out.
+
+Those subjects are not wholly unseen: TPE and pruning were steered by them, and their labels trained the
+networks that scored the others. So the second step discounts what the winner has gained over the first
+trials, which nothing had steered, unless that gain is large beside the luck that the resamples measured.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,23 +18,27 @@ from adtune.evaluation.metrics import resampled_scores, score
 from adtune.evaluation.results import Corrected, Estimate, Scores
 
 RESAMPLES = 2000
+UNSTEERED_TRIALS = 8  # The sampler draws at least these without looking at any score.
+# A gain below this many times the measured luck counts for nothing. See benchmarks/selection_bias.py.
+LUCK_FACTOR = 2.5
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """R resamples of S subjects, in each of which one of T trials won."""
+    """R resamples of S subjects, in each of which one of T trials won. Mappings are by shown metric."""
 
     labels: np.ndarray  # (S,)
     left_out: np.ndarray  # (S, R), 1 for a subject that was not drawn
     full: np.ndarray  # (T,) the ranking metric on all subjects
     drawn: np.ndarray  # (T, R) the ranking metric on the drawn subjects
-    winners: Mapping[str, np.ndarray]  # each shown metric (R,) of the resample's winner, on those left out
+    winners: Mapping[str, np.ndarray]  # (R,) of each resample's winner, on the subjects left out
+    discounts: Mapping[str, float]
 
 
 def bootstrap(
     labels: np.ndarray, trials: Sequence[np.ndarray], metric: str, *, seed: int, resamples: int = RESAMPLES
 ) -> Bootstrap:
-    """``trials`` holds the last out-of-fold probabilities (S, classes) of complete and pruned trials.
+    """``trials`` holds the last out-of-fold probabilities (S, classes) of complete and pruned trials, in order.
 
     Leaving out the pruned ones would keep only trials that all the subjects, left out or not, had favoured.
     """
@@ -40,39 +48,46 @@ def bootstrap(
     left_out = (counts == 0).astype(counts.dtype)
     drawn = np.array([resampled_scores(metric, labels, trial, counts) for trial in trials])
     picks = drawn.argmax(axis=0)
-    winners = {shown: np.empty(len(picks)) for shown in SHOWN_METRICS}
-    for pick in np.unique(picks):
-        won = picks == pick
-        for shown, values in winners.items():
-            values[won] = resampled_scores(shown, labels, trials[pick], left_out[:, won])
-    full = np.array([score(metric, labels, trial) for trial in trials])
-    return Bootstrap(labels, left_out, full, drawn, winners)
+    full = {
+        each: np.array([score(each, labels, trial) for trial in trials]) for each in {metric, *SHOWN_METRICS}
+    }
+    winners, discounts = {}, {}
+    for shown in SHOWN_METRICS:
+        winners[shown] = values = np.empty(len(picks))
+        for pick in np.unique(picks):
+            values[picks == pick] = resampled_scores(shown, labels, trials[pick], left_out[:, picks == pick])
+        gain = values.mean() - full[shown][:UNSTEERED_TRIALS].mean()
+        discounts[shown] = _discount(gain, luck=full[shown][picks].mean() - values.mean())
+    return Bootstrap(labels, left_out, full[metric], drawn, winners, discounts)
 
 
 def corrected_score(draws: Bootstrap) -> Corrected:
     """Each interval is at least as wide as a fixed model's would be, since near 1 the resamples all agree."""
     sizes = np.bincount(draws.labels)
-    balanced, auc = (_estimate(draws.winners[shown]) for shown in SHOWN_METRICS)
+    balanced, auc = (_estimate(draws.winners[shown], draws.discounts[shown]) for shown in SHOWN_METRICS)
     fixed_balanced = recall_interval(np.full(len(sizes), balanced.value), sizes)
     fixed_auc = auc_interval(auc.value, sizes)
     return Corrected(
         balanced_accuracy=balanced.value,
-        low=min(balanced.low, fixed_balanced.low),
-        high=max(balanced.high, fixed_balanced.high),
+        low=max(min(balanced.low, fixed_balanced.low), 0),
+        high=min(max(balanced.high, fixed_balanced.high), 1),
         auc=auc.value,
-        auc_low=min(auc.low, fixed_auc.low),
-        auc_high=max(auc.high, fixed_auc.high),
+        auc_low=max(min(auc.low, fixed_auc.low), 0),
+        auc_high=min(max(auc.high, fixed_auc.high), 1),
         candidates=len(draws.full),
+        balanced_accuracy_discount=draws.discounts["balanced_accuracy"],
+        auc_discount=draws.discounts["auc"],
     )
 
 
 def corrected_difference(draws: Bootstrap, baseline: np.ndarray) -> Scores:
     """Each resample's winner minus a baseline's (S, classes) predictions, on the same left-out subjects."""
-    differences = (
-        draws.winners[shown] - resampled_scores(shown, draws.labels, baseline, draws.left_out)
-        for shown in SHOWN_METRICS
-    )
-    return Scores(*map(_estimate, differences))
+
+    def difference(shown: str) -> Estimate:
+        theirs = resampled_scores(shown, draws.labels, baseline, draws.left_out)
+        return _estimate(draws.winners[shown] - theirs, draws.discounts[shown])
+
+    return Scores(*map(difference, SHOWN_METRICS))
 
 
 def possibly_best(draws: Bootstrap, among: Sequence[int]) -> list[int]:
@@ -87,6 +102,13 @@ def possibly_best(draws: Bootstrap, among: Sequence[int]) -> list[int]:
     return [index for index, close in zip(among, full.max() - full <= margins, strict=True) if close]
 
 
-def _estimate(values: np.ndarray) -> Estimate:
-    low, high = np.quantile(values, [TAIL, 1 - TAIL])
-    return Estimate(float(values.mean()), float(low), float(high))
+def _discount(gain: float, *, luck: float) -> float:
+    """James-Stein shrinkage: all of a gain that luck could explain, and ever less of a larger one."""
+    doubtful = LUCK_FACTOR * max(luck, 0)
+    return float(gain if abs(gain) <= doubtful else doubtful**2 / gain)
+
+
+def _estimate(values: np.ndarray, discount: float) -> Estimate:
+    """The interval spans the resamples both with the discount and without it."""
+    low, high = np.quantile(values, [TAIL, 1 - TAIL]).tolist()
+    return Estimate(float(values.mean()) - discount, min(low, low - discount), max(high, high - discount))

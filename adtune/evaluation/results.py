@@ -47,6 +47,9 @@ class Corrected:
     auc_low: float
     auc_high: float
     candidates: int  # complete and pruned trials
+    # What was taken off the plain bootstrap's figures for the luck that it cannot see.
+    balanced_accuracy_discount: float = 0.0
+    auc_discount: float = 0.0
 
     @property
     def scores(self) -> Scores:

@@ -1,0 +1,55 @@
+"""Scoring a search's winner on the sealed test set, or on another cohort."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from adtune.cohorts.collection import collect
+from adtune.cohorts.selection import Selection
+from adtune.errors import InputError
+from adtune.evaluation.external import validate_externally
+from adtune.evaluation.final_test import Evaluation, run_final_tests
+from adtune.reporting.spreadsheet import write_csv
+from adtune.tasks import classes_of
+from adtune.tracking.mirror import publish
+from adtune.workspace.ledger import open_ledger
+from adtune.workspace.root import PathLike, open_workspace
+
+
+def evaluate(
+    name: str | None = None,
+    *,
+    on: PathLike | Sequence[PathLike] | None = None,
+    images: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    tracer: str | None = None,
+    visits: str | None = None,
+    skip_unusable: bool = False,
+    csv: PathLike | None = None,
+    workspace: PathLike | None = None,
+) -> Evaluation:
+    """Open the test set for the search ``name``, by default the latest. Each call is recorded and counted.
+
+    With ``on``, the cohort in those tables is scored instead. They are read as by ``import_cohort``, with
+    the options of the same names. ``csv`` is a file for each subject's result.
+    """
+    home = open_workspace(workspace)
+    ledger = open_ledger(home, name)
+    if on is not None:
+        selection = Selection(columns=columns or {}, labels=labels or {}, tracer=tracer, visits=visits)
+        collection = collect([on] if isinstance(on, str | os.PathLike) else on, images, selection)
+        evaluation = validate_externally(home, ledger, collection, skip_unusable=skip_unusable)
+    elif images or columns or labels or tracer or visits:
+        raise InputError("Options that describe a table need --on TABLE. The test set was not opened.")
+    else:
+        [evaluation] = run_final_tests(home, [ledger])
+        publish(home, ledger)
+    if csv:
+        header = ("subject", "diagnosis", "label", *classes_of(evaluation.task), "synthetic")
+        rows = [
+            (each.subject, each.diagnosis, each.label, *each.probabilities.values(), evaluation.synthetic)
+            for each in evaluation.predictions
+        ]
+        write_csv(Path(csv).expanduser(), header, rows)
+    return evaluation

@@ -1,0 +1,56 @@
+"""``adtune evaluate``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from adtune.cli.import_cohort import Texts, _pairs
+from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
+from adtune.cli.output import emit
+from adtune.cli.predict import CsvOption, SkipOption, show_skipped
+from adtune.cli.scores import show_test
+from adtune.tasks import classes_of
+
+if TYPE_CHECKING:
+    from adtune.evaluation.final_test import Evaluation
+
+_AS_IMPORT = "With --on: as for import."
+
+
+def evaluate(
+    name: SearchArgument = None,
+    on: Annotated[
+        list[Path] | None, Option(metavar="TABLE", help="Score this cohort instead. Repeat for more tables.")
+    ] = None,
+    images: Annotated[Path | None, Option(metavar="DIR", help=_AS_IMPORT)] = None,
+    column: Annotated[Texts, Option(metavar="ROLE=HEADER", help=_AS_IMPORT)] = None,
+    label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help=_AS_IMPORT)] = None,
+    tracer: Annotated[str | None, Option(metavar="NAME", help=_AS_IMPORT)] = None,
+    visits: Annotated[str | None, Option(metavar="baseline|all", help=_AS_IMPORT)] = None,
+    skip_unusable: SkipOption = False,
+    csv: CsvOption = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a search's winner on the sealed test set. Each opening is recorded and counted."""
+    from adtune.api.evaluate import evaluate
+
+    evaluation = evaluate(
+        name,
+        on=on or None,
+        images=images,
+        columns=dict(_pairs("--column", column)),
+        labels=dict(_pairs("--label", label)),
+        tracer=tracer,
+        visits=visits,
+        skip_unusable=skip_unusable,
+        csv=csv,
+        workspace=workspace,
+    )
+    emit(evaluation, _show, as_json=as_json)
+
+
+def _show(evaluation: "Evaluation") -> None:
+    show_test(evaluation, classes_of(evaluation.task))
+    show_skipped(evaluation.skipped)

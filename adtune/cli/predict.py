@@ -1,0 +1,128 @@
+"""``adtune predict``, ``explain`` and ``export``: using a search's model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.output import emit, figure, results
+from adtune.cli.scores import show_table
+
+if TYPE_CHECKING:
+    from adtune.api.explain import Explanations
+    from adtune.api.export import Export
+    from adtune.api.predict import Predictions
+    from adtune.cohorts.records import Note
+    from adtune.evaluation.model import Prediction
+
+SearchOption = Annotated[str | None, Option(metavar="NAME", help="The search. Default: the latest one.")]
+ModelOption = Annotated[
+    Path | None, Option(metavar="FOLDER", help="An exported model, in place of a search.")
+]
+CsvOption = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write each prediction to this CSV file.")
+]
+SkipOption = Annotated[
+    bool, Option("--skip-unusable", help="Leave out scans that are damaged or unlike the training scans.")
+]
+_SCANS = Argument(metavar="SCAN...", help="Files, or folders of them.")
+_SKIPPED_SHOWN = 20
+
+
+def predict(
+    scans: Annotated[list[Path], _SCANS],
+    search: SearchOption = None,
+    model: ModelOption = None,
+    skip_unusable: SkipOption = False,
+    csv: CsvOption = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give each scan a label and calibrated probabilities. For research, not diagnosis."""
+    from adtune.api.predict import predict
+
+    found = predict(
+        scans, search=search, model=model, skip_unusable=skip_unusable, csv=csv, workspace=workspace
+    )
+    emit(found, _show_predictions, as_json=as_json)
+
+
+def explain(
+    scans: Annotated[list[Path] | None, _SCANS] = None,
+    search: SearchOption = None,
+    model: ModelOption = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: ./relevance-NAME.")] = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a relevance map for each scan and a mean map for each class, as NIfTI and as pictures."""
+    from adtune.api.explain import explain
+
+    found = explain(scans or (), search=search, model=model, out=out, workspace=workspace)
+    emit(found, _show_explanations, as_json=as_json)
+
+
+def export(
+    out: Annotated[Path, Argument(metavar="FOLDER", help="A new or empty folder.")],
+    search: SearchOption = None,
+    anonymous: Annotated[
+        bool, Option("--anonymous", help="Leave out what lets the model recognise its training scans.")
+    ] = False,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a search's model as one folder, for 'predict --model' without the workspace."""
+    from adtune.api.export import export
+
+    emit(export(out, search=search, anonymous=anonymous, workspace=workspace), _show_export, as_json=as_json)
+
+
+def show_skipped(skipped: Sequence["Note"]) -> None:
+    for note in skipped[:_SKIPPED_SHOWN]:
+        results.print(f"Skipped {note}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        results.print(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more, which --json lists.")
+
+
+def _show_predictions(found: "Predictions") -> None:
+    _show_scans(found.predictions, found.search, found.synthetic)
+    show_skipped(found.skipped)
+
+
+def _show_explanations(found: "Explanations") -> None:
+    if found.scans:
+        _show_scans(found.scans, found.search, found.synthetic)
+    for scan in found.scans:
+        results.print(f"Map for {scan.label}: {scan.map}, {scan.picture}")
+    if found.mean:
+        files = ", ".join(map(str, [*found.mean.maps.values(), found.mean.picture]))
+        results.print(f"Mean maps of {found.mean.subjects} subjects{_note(found.synthetic)}: {files}")
+
+
+def _show_export(done: "Export") -> None:
+    results.print(f"Trial {done.trial} of '{done.search}'{_note(done.synthetic)} is in {done.path}")
+
+
+def _show_scans(predictions: Sequence["Prediction"], search: str, synthetic: bool) -> None:
+    rows = [
+        (each.path, each.label, *map(figure, each.probabilities.values()), _mark(each))
+        for each in predictions
+    ]
+    show_table(("Scan", "Label", *predictions[0].probabilities, "Note"), rows)
+    results.print(
+        f"From '{search}'{_note(synthetic)}, for equally common classes. For research, not diagnosis."
+    )
+    if any(each.sealed for each in predictions):
+        results.print("A scan is in the sealed test set, so this was recorded as an opening.")
+
+
+def _mark(prediction: "Prediction") -> str:
+    if prediction.trained_on:
+        return "trained on"
+    return "test set" if prediction.sealed else ""
+
+
+def _note(synthetic: bool) -> str:
+    return " (synthetic)" if synthetic else ""

@@ -1,0 +1,171 @@
+"""A model: a trial's fold networks, with all it takes to turn a scan's file into calibrated probabilities.
+
+As a folder:
+
+    model.json                          the Card
+    weights.safetensors                 every fold's weights and input normalisation
+    preparation.json, preparation.npz   grid, alignment, intensity scaling, and the typical scan
+    trained.npy                         optional: sketches of the training scans
+"""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from adtune.cohorts.preparation import Preparation, prepare_scan
+from adtune.errors import InputError
+from adtune.evaluation.calibration import Calibration, fit_calibration
+from adtune.preprocessing.filters import apply_filter
+from adtune.settings import Settings
+from adtune.tasks import classes_of
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.files import read_json, write_json
+from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger_records import Params
+from adtune.workspace.root import PathLike, Workspace
+from adtune.workspace.sketches import same_scans, sketch
+
+if TYPE_CHECKING:
+    from adtune.training.ensemble import Ensemble
+
+MODEL_FORMAT = 1
+_CARD, _WEIGHTS, _TRAINED = "model.json", "weights.safetensors", "trained.npy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    format: int = MODEL_FORMAT
+    adtune: str
+    task: str
+    classes: list[str]
+    search: str
+    trial: int
+    cohort: str
+    synthetic: bool
+    params: Params
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """``trained_on`` is None if the model cannot tell. ``sealed`` marks a scan of the workspace's test set."""
+
+    path: str
+    label: str
+    probabilities: dict[str, float]
+    trained_on: bool | None = None
+    sealed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: Card
+    preparation: Preparation
+    weights_file: Path
+    trained: np.ndarray | None  # sketches of the training scans
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.card.classes)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.from_params(self.card.params)
+
+    @cached_property
+    def ensemble(self) -> "Ensemble":
+        from adtune.training.ensemble import Ensemble
+
+        try:
+            weights = load_file(self.weights_file)
+            return Ensemble(self.settings, self.preparation.grid.shape, len(self.classes), weights)
+        except (SafetensorError, FileNotFoundError, KeyError) as error:
+            raise InputError(f"{self.weights_file} is missing or damaged ({error}). Restore it.") from error
+
+    def filtered(self, volume: np.ndarray) -> np.ndarray:
+        return apply_filter(volume, self.settings.filter)
+
+    def score(self, volume: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A prepared scan's calibrated (classes,) probabilities, and its slices' raw (slices, classes)."""
+        slices = self.ensemble.slice_probabilities(self.filtered(volume)[None])[:, 0].mean(
+            0, dtype=np.float64
+        )
+        return self.card.calibration.apply(slices.mean(axis=0)), slices
+
+    def prediction(self, path: PathLike, volume: np.ndarray) -> Prediction:
+        probabilities, _ = self.score(volume)
+        label = self.classes[probabilities.argmax()]
+        return Prediction(str(path), label, dict(zip(self.classes, probabilities.tolist(), strict=True)))
+
+    def predict(self, paths: Iterable[PathLike]) -> list[Prediction]:
+        """The bare predictions, without the marks that ``adtune.predict`` adds."""
+        return [self.prediction(path, prepare_scan(path, self.preparation).volume) for path in paths]
+
+    def trained_on(self, sketches: np.ndarray) -> list[bool | None]:
+        if self.trained is None:
+            return [None] * len(sketches)
+        known = {index for index, _ in same_scans(sketches, self.trained)}
+        return [index in known for index in range(len(sketches))]
+
+    def save(self, folder: Path, *, sketches: bool = False) -> None:
+        """Without ``sketches``, the folder holds nothing about any one subject."""
+        self.preparation.save(folder)
+        shutil.copyfile(self.weights_file, folder / _WEIGHTS)
+        if sketches and self.trained is not None:
+            np.save(folder / _TRAINED, self.trained)
+        # A local backbone's path names a folder of the user's, and its weights are among ours by now.
+        params = {key: value for key, value in self.card.params.items() if key != "weights"}
+        write_json(folder / _CARD, asdict(replace(self.card, params=params)))
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Model":
+        folder = Path(folder).expanduser()
+        if not (folder / _CARD).is_file():
+            raise InputError(f"{folder} is no model: it has no {_CARD}. Make one with 'adtune export'.")
+        try:
+            card = read_json(folder / _CARD)
+            if card["format"] > MODEL_FORMAT:
+                raise InputError(f"{folder} was written by a newer adtune, {card['adtune']}. Upgrade adtune.")
+            card["calibration"] = Calibration(
+                card["calibration"]["slope"], tuple(card["calibration"]["offsets"])
+            )
+            trained = np.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
+            return cls(Card(**card), Preparation.load(folder), folder / _WEIGHTS, trained)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(
+                f"The model in {folder} is damaged ({error}). Copy or export it again."
+            ) from error
+
+
+def load_model(workspace: Workspace, ledger: Ledger) -> Model:
+    """The search's winner, calibrated on its out-of-fold predictions."""
+    search, winner = ledger.search, ledger.winner()
+    if winner is None:
+        raise InputError(f"The search '{search.name}' has no complete trial yet, so it has no model.")
+    cohort = load_cohort(workspace, search.cohort)
+    card = Card(
+        adtune=version("adtune"),
+        task=search.task,
+        classes=list(classes_of(search.task)),
+        search=search.name,
+        trial=winner.number,
+        cohort=search.cohort,
+        synthetic=search.synthetic,
+        params=winner.params,
+        calibration=fit_calibration(np.array(search.labels), ledger.predictions(winner.number)[-1]),
+    )
+    # A training subject's other visits count too, whatever their diagnosis was then.
+    subjects = set(search.subjects)
+    scans = [scan for scan in cohort.scans if scan.subject in subjects]
+    return Model(
+        card, cohort.preparation, ledger.weights_file(winner.number), sketch(cohort.signatures(scans))
+    )

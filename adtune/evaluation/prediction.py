@@ -1,0 +1,99 @@
+"""Applying a model to scans' files, and noticing those that it trained on or that are sealed."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Lock
+from typing import TypeVar
+
+import numpy as np
+
+from adtune.cohorts.discovery import find_scans
+from adtune.cohorts.parallel import for_each
+from adtune.cohorts.preparation import prepare_scan
+from adtune.cohorts.recipe import PreparedScan
+from adtune.cohorts.records import Note, ScanError, refuse
+from adtune.errors import InputError
+from adtune.evaluation.model import Model, Prediction, load_model
+from adtune.workspace.ledger import Ledger, open_ledger
+from adtune.workspace.openings import Opening
+from adtune.workspace.root import PathLike, Workspace, find_workspace, open_workspace
+from adtune.workspace.sketches import sketch
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A model in use by one command. ``ledger`` is None for an exported model."""
+
+    model: Model
+    workspace: Workspace
+    ledger: Ledger | None
+    opening: Opening
+
+    def marked(self, predictions: Sequence[Prediction], signatures: np.ndarray) -> tuple[Prediction, ...]:
+        """Mark training and sealed scans, and record the opening. Call this before showing any of them."""
+        sketches = sketch(signatures)
+        sealed = self.opening.reach_scans(sketches)
+        trained = self.model.trained_on(sketches)
+        return tuple(
+            replace(prediction, trained_on=trained[index], sealed=index in sealed)
+            for index, prediction in enumerate(predictions)
+        )
+
+
+def open_predictor(
+    command: str, *, search: str | None, folder: PathLike | None, workspace: PathLike | None
+) -> Predictor:
+    """A search's winner, or the model in ``folder``. Either way the workspace's seal is watched."""
+    if folder is None:
+        home = open_workspace(workspace)
+        ledger = open_ledger(home, search)
+        model = load_model(home, ledger)
+    elif search is None:
+        home, ledger, model = find_workspace(workspace), None, Model.load(folder)
+    else:
+        raise InputError("Give either --search or --model, not both.")
+    return Predictor(model, home, ledger, Opening(home, command, [model.card.search]))
+
+
+def list_scans(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """The files as they are, and in place of each folder the scans below it."""
+    scans = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = Path(given).expanduser()
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file or folder.")
+        found = list(find_scans(path)) if path.is_dir() else [path]
+        if not found:
+            raise InputError(
+                f"{path}: this folder holds no scans (NIfTI, Analyze, MGH, MINC, ECAT or DICOM)."
+            )
+        scans += found
+    return scans
+
+
+def apply_to_files(
+    model: Model, work: Callable[[Path, PreparedScan], Result], paths: Sequence[Path], *, skip_unusable: bool
+) -> tuple[dict[int, Result], tuple[Note, ...]]:
+    """What ``work`` gives for each usable scan, by its position, and notes on the others.
+
+    Files are prepared on all cores. ``work`` takes one at a time, since a network uses the cores itself.
+    """
+    turn = Lock()
+
+    def attempt(path: Path) -> Result | Note:
+        try:
+            prepared = prepare_scan(path, model.preparation)
+        except ScanError as error:
+            return error.note
+        with turn:
+            return work(path, prepared)
+
+    outcomes = for_each(attempt, paths, "Scoring")
+    unusable = tuple(outcome for outcome in outcomes if isinstance(outcome, Note))
+    if not skip_unusable or len(unusable) == len(paths):
+        refuse(unusable)
+    return {index: each for index, each in enumerate(outcomes) if not isinstance(each, Note)}, unusable

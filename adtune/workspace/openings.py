@@ -1,0 +1,73 @@
+"""The record of each look at sealed subjects.
+
+    openings/ID.json    when, by which command, for which searches, and the subjects' keys
+    openings/ID.npy     the sketches of their scans
+
+An opening belongs to the subjects and their scans, not to a cohort or a search, so it still counts after
+another import, under other ids, and when the search is gone.
+"""
+
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from adtune.cohorts.records import TEST
+from adtune.cohorts.subjects import subject_key
+from adtune.workspace.cohort_store import StoredCohort, load_history
+from adtune.workspace.files import read_json, replacing, write_json
+from adtune.workspace.root import Workspace
+from adtune.workspace.sketches import same_scans, sketch
+
+
+class Opening:
+    """One command's look at the sealed subjects of any of the workspace's cohorts, whatever their task.
+
+    It is on record from when it first reaches one of them.
+    """
+
+    def __init__(self, workspace: Workspace, command: str, searches: Sequence[str]) -> None:
+        history = load_history(workspace)
+        sealed = [index for index, scan in enumerate(history.scans) if scan.split == TEST]
+        self._keys = np.array([subject_key(history.scans[index].subject) for index in sealed], dtype=str)
+        self._sketches = sketch(history.signatures[sealed])
+        self._reached = np.zeros(len(sealed), bool)
+        self._file = _folder(workspace) / f"{uuid.uuid4().hex}.json"
+        self._about = {"time": time.time(), "command": command, "searches": list(searches)}
+
+    def reach_subjects(self, subjects: Sequence[str]) -> None:
+        """Record those of them that are sealed. Call this before showing anything about them."""
+        self._record([subject_key(subject) for subject in subjects])
+
+    def reach_scans(self, sketches: np.ndarray) -> set[int]:
+        """Likewise for scans of unknown subjects. Returns the positions of the sealed ones."""
+        pairs = same_scans(sketches, self._sketches)
+        self._record([self._keys[known] for _, known in pairs])
+        return {index for index, _ in pairs}
+
+    def _record(self, keys: Sequence[str]) -> None:
+        scans = np.isin(self._keys, keys)
+        if (scans & ~self._reached).any():
+            self._reached |= scans
+            with replacing(self._file.with_suffix(".npy")) as partial:
+                np.save(partial, self._sketches[self._reached])
+            write_json(self._file, self._about | {"subjects": np.unique(self._keys[self._reached]).tolist()})
+
+
+def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:
+    """How many openings have reached any subject of this cohort's test set."""
+    sealed = [scan for scan in cohort.scans if scan.split == TEST]
+    keys = {subject_key(scan.subject) for scan in sealed}
+    sketches = sketch(cohort.signatures(sealed))
+
+    def overlaps(file: Path) -> bool:
+        by_name = not keys.isdisjoint(read_json(file)["subjects"])
+        return by_name or bool(same_scans(np.load(file.with_suffix(".npy")), sketches))
+
+    return sum(overlaps(file) for file in _folder(workspace).glob("[!.]*.json"))
+
+
+def _folder(workspace: Workspace) -> Path:
+    return workspace.root / "openings"
