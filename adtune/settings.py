@@ -73,6 +73,7 @@ class Architecture:
     dense_activation: str = _option("none relu elu", "Activation after each hidden dense layer")
     output_dropout: float = _number(0.0, 0, 0.95, "Dropout before the output layer")
     output: str = _option("softmax sigmoid", "An output per class, or one for a binary task")
+    output_start: str = _option("random zero", "The output layer's first weights")
     logit_dropout: float = _number(0.0, 0, 0.95, "Dropout on the logits, as the papers print it")
 
 

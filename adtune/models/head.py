@@ -30,6 +30,9 @@ class Head(nn.Module):
         sizes = dense_sizes(architecture, features, classes)
         self.weights = nn.ParameterList(fold_weights(pair, generators) for pair in pairwise(sizes))
         self.biases = nn.ParameterList(torch.zeros(len(generators), 1, size) for size in sizes[1:])
+        if architecture.output_start == "zero":
+            # A few hundred subjects cannot train away the noise that a random read-out adds.
+            nn.init.zeros_(self.weights[-1])
 
     def forward(self, x: Tensor, keys: Tensor | None) -> Tensor:
         """(F, B, features) to logits (F, B, classes). Random ``keys`` (F, B, sites) turn dropout on."""
