@@ -6,11 +6,15 @@ import sys
 import typer
 
 from adtune.cli.cohort import cohort
+from adtune.cli.dashboard import dashboard
 from adtune.cli.evaluate import evaluate
 from adtune.cli.import_cohort import import_cohort
 from adtune.cli.output import progress
 from adtune.cli.phantom import phantom
 from adtune.cli.predict import explain, export, predict
+from adtune.cli.report import report
+from adtune.cli.search import search
+from adtune.cli.status import status
 from adtune.errors import InputError, RunError
 
 app = typer.Typer(
@@ -24,7 +28,11 @@ app = typer.Typer(
 app.command()(phantom)
 app.command("import")(import_cohort)
 app.command()(cohort)
+app.command()(search)
+app.command()(status)
 app.command()(evaluate)
+app.command()(report)
+app.command()(dashboard)
 app.command()(predict)
 app.command()(explain)
 app.command()(export)

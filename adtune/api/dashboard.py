@@ -1,0 +1,72 @@
+"""``adtune dashboard``: serve the workspace's MLflow, and point to the running searches."""
+
+import logging
+from collections import defaultdict
+from dataclasses import InitVar, dataclass
+
+from adtune.errors import RunError
+from adtune.tracking.destination import OFF, WORKSPACE_STORE, destination_of
+from adtune.tracking.mirror import catch_up
+from adtune.tracking.server import HOST, Server, choose_port, start_server
+from adtune.workspace.ledger import Ledger, open_ledger, search_names
+from adtune.workspace.root import PathLike, open_workspace
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LiveSearch:
+    """A running search. ``token_file`` holds the token that signs in to Ray's dashboard."""
+
+    name: str
+    ray: str | None
+    token_file: str | None
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    """``elsewhere`` has the tracking URI of each search that is mirrored to another store too."""
+
+    mlflow: str
+    running: tuple[LiveSearch, ...]
+    elsewhere: dict[str, str]
+    server: InitVar[Server]
+
+    def __post_init__(self, server: Server) -> None:
+        self._server: Server
+        object.__setattr__(self, "_server", server)
+
+    def wait(self) -> None:
+        """Serve until interrupted."""
+        if status := self._server.process.wait():
+            raise RunError(f"MLflow's server ended with status {status}.")
+
+    def stop(self) -> None:
+        self._server.stop()
+
+
+def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> Dashboard:
+    """Bring MLflow up to date with every search, and serve it until ``stop`` or the program's end."""
+    place = open_workspace(workspace)
+    port = choose_port(port)
+    ledgers = [open_ledger(place, name) for name in search_names(place)]
+    destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
+    elsewhere = {name: uri for name, uri in destinations.items() if uri not in (WORKSPACE_STORE, OFF)}
+
+    log.info("Bringing MLflow up to date.")
+    names_by_uri = defaultdict(list, {WORKSPACE_STORE: list(destinations)})
+    for name, uri in elsewhere.items():
+        names_by_uri[uri].append(name)
+    for uri, names in names_by_uri.items():
+        catch_up(place, uri, names)
+
+    server = start_server(place, port)
+    return Dashboard(f"http://{HOST}:{port}", _running(ledgers), elsewhere, server)
+
+
+def _running(ledgers: list[Ledger]) -> tuple[LiveSearch, ...]:
+    return tuple(
+        LiveSearch(ledger.search.name, links.dashboard, links.token_file)
+        for ledger in ledgers
+        if (links := ledger.links())
+    )

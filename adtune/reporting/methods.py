@@ -1,0 +1,96 @@
+"""The methods paragraph: what was done, in words that can go into a paper."""
+
+from adtune.cohorts.planning import BRAIN, CEREBELLUM, MASK
+from adtune.cohorts.recipe import NONE, REGISTER, RESAMPLE
+from adtune.evaluation.correction import RESAMPLES
+from adtune.reporting.findings import Findings
+from adtune.reporting.importance import varied_keys
+from adtune.tasks import FOLDS
+from adtune.tuning.conductor import DEFAULT_TRIALS
+from adtune.tuning.sampler import RANDOM_TRIALS
+from adtune.tuning.space import Space
+from adtune.tuning.space_syntax import parse_dimensions
+
+_REFERENCES = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "a reference region"}
+_ALIGNMENTS = {
+    NONE: "were taken as already aligned",
+    RESAMPLE: "were resampled to a template's grid, and registered to it where they did not fit",
+    REGISTER: "were registered to a template by an affine transform",
+}
+
+
+def trial_counts(findings: Findings) -> str:
+    counts = [f"{n} {state}" for state in ("complete", "pruned", "failed") if (n := findings.count(state))]
+    total = len(findings.trials)
+    return f"{total} {'trial' if total == 1 else 'trials'} ({', '.join(counts)})"
+
+
+def methods_paragraph(findings: Findings) -> str:
+    return " ".join([_data(findings), _search(findings), *_statistics(findings), _provenance(findings)])
+
+
+def _data(findings: Findings) -> str:
+    recipe, people = findings.cohort.preparation.recipe, findings.people
+    shape = "\N{MULTIPLICATION SIGN}".join(map(str, recipe.grid.shape))
+    kind = "Synthetic scans" if findings.search.synthetic else "Scans"
+    sealed = f"A test set of {findings.sealed} subjects was set aside beforehand. " if findings.sealed else ""
+    return (
+        f"{kind} of {shape} voxels {_ALIGNMENTS[recipe.alignment]}, and each was scaled by the mean of "
+        f"{_REFERENCES[recipe.scaling]}. {sealed}Networks for {' vs '.join(findings.classes)} were scored by "
+        f"{FOLDS}-fold cross-validation on {len(people.subjects)} subjects ({len(people.scans)} scans). "
+        "Folds were split by subject and balanced on diagnosis and, where given, age, sex and site. "
+        "Normalisation, class weights and augmentation used a fold's training subjects only."
+    )
+
+
+def _search(findings: Findings) -> str:
+    varied = ", ".join(varied_keys(findings.trials))
+    pruning = " Trials that lagged were stopped by successive halving." if findings.count("pruned") else ""
+    return (
+        f"The search had {trial_counts(findings)} from the space \N{LEFT SINGLE QUOTATION MARK}"
+        f"{findings.search.space}\N{RIGHT SINGLE QUOTATION MARK}{f', varying {varied}' if varied else ''}."
+        f"{_sampling(findings)}{pruning} Trials were ranked by the {findings.metric_title} of their last "
+        "epoch, pooled over the out-of-fold predictions, with one prediction for each subject."
+    )
+
+
+def _sampling(findings: Findings) -> str:
+    search = findings.search
+    if len(findings.trials) == 1:
+        return ""
+    space = Space(name=search.space, dimensions=parse_dimensions(search.definition))
+    if space.grid(search.trials or DEFAULT_TRIALS):
+        return " The space was run as a grid."
+    if len(findings.trials) <= RANDOM_TRIALS:
+        return " Settings were listed in the space or drawn at random."
+    return " After the first trials, settings were proposed by a tree-structured Parzen estimator (Optuna)."
+
+
+def _statistics(findings: Findings) -> list[str]:
+    if findings.winner is None:
+        return []
+    corrected = findings.winner.summary.corrected
+    sentences = [
+        "The winner's scores, and their 95% intervals, were corrected for selection by bootstrap "
+        f"bias-corrected cross-validation (Tsamardinos et al. 2018), with {RESAMPLES} resamples "
+        "of the subjects over the complete and pruned trials."
+    ]
+    if corrected.balanced_accuracy_discount or corrected.auc_discount:
+        sentences.append(
+            f"A further {corrected.balanced_accuracy_discount:.3f} of balanced accuracy and "
+            f"{corrected.auc_discount:.3f} of AUC were discounted for luck that this bootstrap cannot see."
+        )
+    sentences.append(
+        "Baselines used the same folds, and were compared with the winner inside that bootstrap."
+    )
+    if findings.nested:
+        sentences.append("The nested scores come from repeating the whole search within each fold.")
+    return sentences
+
+
+def _provenance(findings: Findings) -> str:
+    search = findings.search
+    versions = ", ".join(f"{package} {version}" for package, version in search.versions.items())
+    return (
+        f"The seed was {search.seed}, and the cohort's fingerprint is {search.cohort}. Software: {versions}."
+    )

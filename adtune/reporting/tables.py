@@ -1,0 +1,183 @@
+"""The report's tables. No cell holds a subject's identifier or a scan's path."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adtune.evaluation.results import Estimate, Summary
+from adtune.keys import Value
+from adtune.reporting.findings import Findings
+from adtune.reporting.importance import varied_keys
+from adtune.reporting.search_figures import sentence_case
+from adtune.workspace.ledger_records import TrialRecord
+from adtune.workspace.sharing import redacted
+
+UNDEFINED = "undefined"
+NOT_GIVEN = "not given"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """``aside`` follows the text in a quieter type. ``order`` is what a sortable column sorts it by."""
+
+    text: str
+    aside: str = ""
+    order: float | None = None
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+def cohort_table(findings: Findings) -> Table:
+    people = findings.people
+    groups = [people.labels == label for label in range(len(findings.classes))]
+    groups.append(np.ones(len(people.labels), bool))
+    rows = [
+        [
+            Cell(name),
+            Cell(str(members.sum())),
+            Cell(str(members[people.scan_subjects].sum())),
+            _ages(people.ages[members]),
+            _women(people.sexes[members]),
+            _sites(people.sites[members]),
+        ]
+        for name, members in zip([*findings.classes, "All"], groups, strict=True)
+    ]
+    return Table(("Diagnosis", "Subjects", "Scans", "Age, mean ± SD", "Female", "Sites"), rows)
+
+
+def baselines_table(summary: Summary, metric: str) -> Table:
+    deciding, title = ("auc", "AUC") if metric == "auc" else ("balanced_accuracy", "balanced accuracy")
+    network = summary.corrected.scores
+    rows = [[Cell("The network, corrected", style="lead"), _estimate(network.balanced_accuracy)]]
+    rows[0] += [_estimate(network.auc), Cell(""), Cell("")]
+    rows += [
+        [
+            Cell(sentence_case(baseline.title)),
+            _estimate(baseline.scores.balanced_accuracy),
+            _estimate(baseline.scores.auc),
+            _estimate(getattr(baseline.difference, deciding), sign="+"),
+            Cell(baseline.outcome, style="good" if baseline.outcome == "better" else "doubtful"),
+        ]
+        for baseline in summary.baselines
+    ]
+    return Table(("Model", "Balanced accuracy", "AUC", f"Network's lead in {title}", "The network is"), rows)
+
+
+def subgroups_table(summary: Summary) -> Table:
+    rows = [
+        [
+            Cell(sentence_case(subgroup.factor)),
+            Cell(subgroup.group, style="free"),
+            Cell(str(subgroup.subjects)),
+            _estimate(subgroup.scores.balanced_accuracy),
+            _estimate(subgroup.scores.auc),
+        ]
+        for subgroup in summary.subgroups
+    ]
+    return Table(("By", "Group", "Subjects", "Balanced accuracy", "AUC"), rows)
+
+
+def leaderboard(findings: Findings) -> Table:
+    """Complete trials first, since no other can win."""
+    states = ("complete", "pruned", "failed")
+    trials = sorted(findings.trials, key=lambda each: (states.index(each.state), -(each.score or 0)))
+    keys = varied_keys(trials)
+    standings = {}
+    if findings.winner:
+        summary = findings.winner.summary
+        standings = dict.fromkeys(summary.ties, "tied") | {summary.best.number: "winner"}
+    rows = [
+        [
+            *_trial_cells(trial, standings.get(trial.number, trial.state)),
+            *(_setting(trial.params.get(key)) for key in keys),
+        ]
+        for trial in trials
+    ]
+    return Table(
+        ("Trial", "State", sentence_case(findings.metric_title), "Folds", "Epochs", "Seconds", *keys), rows
+    )
+
+
+def failures_table(findings: Findings) -> Table:
+    numbers = defaultdict(list)
+    for trial in findings.trials:
+        if trial.state == "failed":
+            numbers[redacted(trial.reason or "", findings.search.subjects)].append(str(trial.number))
+    rows = [
+        [Cell(", ".join(each), style="free"), Cell(reason, style="free")] for reason, each in numbers.items()
+    ]
+    return Table(("Failed trials", "Reason"), rows)
+
+
+def winner_measures(summary: Summary) -> dict[str, str]:
+    titles = {"auc": "AUC", "SEN": "sensitivity", "SPEC": "specificity", "Precision": "precision"}
+    return {
+        titles.get(name, name.replace("_", " ")): UNDEFINED if value is None else f"{value:.3f}"
+        for name, value in summary.best.metrics.items()
+        if name not in ("confusion", "BalancedAccuracy")
+    }
+
+
+def setting_text(value: Value) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _trial_cells(trial: TrialRecord, standing: str) -> list[Cell]:
+    folds = [score for score in trial.fold_scores if score is not None]
+    return [
+        Cell(str(trial.number), order=trial.number),
+        Cell(standing, style=standing),
+        Cell(UNDEFINED, style="quiet")
+        if trial.score is None
+        else Cell(f"{trial.score:.3f}", order=trial.score),
+        Cell(f"{min(folds):.2f} to {max(folds):.2f}", order=min(folds)) if folds else Cell(""),
+        Cell(str(trial.epochs), order=trial.epochs),
+        Cell(f"{trial.seconds:.1f}", order=trial.seconds),
+    ]
+
+
+def _setting(value: Value | None) -> Cell:
+    if value is None:
+        return Cell("")
+    return Cell(value) if isinstance(value, str) else Cell(setting_text(value), order=value)
+
+
+def _estimate(estimate: Estimate | None, sign: str = "") -> Cell:
+    if estimate is None:
+        return Cell(UNDEFINED, style="quiet")
+    value, low, high = (
+        f"{number:{sign}z.3f}".replace("-", "\N{MINUS SIGN}")
+        for number in (estimate.value, estimate.low, estimate.high)
+    )
+    return Cell(value, f"{low} to {high}")
+
+
+def _ages(ages: np.ndarray) -> Cell:
+    known = ages[~np.isnan(ages)]
+    if not len(known):
+        return Cell(NOT_GIVEN, style="quiet")
+    spread = f" ± {known.std(ddof=1):.1f}" if len(known) > 1 else ""
+    return Cell(f"{known.mean():.1f}{spread}", _unknown(len(ages) - len(known)))
+
+
+def _women(sexes: np.ndarray) -> Cell:
+    known = sexes[sexes != ""]
+    if not len(known):
+        return Cell(NOT_GIVEN, style="quiet")
+    return Cell(f"{np.sum(known == 'F')} ({np.mean(known == 'F'):.0%})", _unknown(len(sexes) - len(known)))
+
+
+def _sites(sites: np.ndarray) -> Cell:
+    known = set(sites.tolist()) - {""}
+    return Cell(str(len(known))) if known else Cell(NOT_GIVEN, style="quiet")
+
+
+def _unknown(count: int) -> str:
+    return f"{count} unknown" if count else ""

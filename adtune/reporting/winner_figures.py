@@ -1,0 +1,83 @@
+"""Figures about the winner. Labels are (S,) and probabilities are (S, classes), out of fold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import auc, roc_curve
+
+from adtune.evaluation.calibration import fit_calibration
+from adtune.evaluation.metrics import confusion
+from adtune.reporting.drawing import BLUE, CLASS_COLOURS, FAINT, INK, MUTED, THIRD, new_figure
+
+BINS = 5
+
+
+def confusion_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+    counts = confusion(labels, probabilities)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    figure, axes = new_figure(THIRD, THIRD)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=2)
+    for (row, column), share in np.ndenumerate(shares):
+        colour = "white" if share > 0.6 else INK
+        axes.text(
+            column + 0.5, row + 0.5, counts[row, column], size=14, color=colour, ha="center", va="bottom"
+        )
+        axes.text(column + 0.5, row + 0.56, f"{share:.0%}", size=8, color=colour, ha="center", va="top")
+    middles = np.arange(len(classes)) + 0.5
+    axes.set_xticks(middles, classes)
+    axes.set_yticks(middles, classes)
+    axes.set(xlabel="Predicted", ylabel="Diagnosis", aspect="equal", ylim=(len(classes), 0))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def roc_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+    figure, axes = _unit_square("1 \N{MINUS SIGN} specificity", "Sensitivity")
+    for label in _positives(classes):
+        false, true, _ = roc_curve(labels == label, probabilities[:, label])
+        text = f"{classes[label]}, AUC {auc(false, true):.3f}"
+        axes.plot(false, true, color=CLASS_COLOURS[label], linewidth=1.8, label=text)
+    axes.legend(loc="lower right")
+    return figure
+
+
+def calibration_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+    of_class = f" of {classes[0]}" if len(classes) == 2 else ""
+    figure, axes = _unit_square(f"Predicted probability{of_class}", "Observed share")
+    calibrated = fit_calibration(labels, probabilities).apply(probabilities)
+    for text, values, colour in (("as trained", probabilities, MUTED), ("calibrated", calibrated, BLUE)):
+        predicted, observed = reliability(labels, values, _positives(classes))
+        axes.plot(predicted, observed, "o-", color=colour, linewidth=1.4, markersize=4, label=text)
+    axes.legend(loc="best")
+    return figure
+
+
+def reliability(
+    labels: np.ndarray, probabilities: np.ndarray, positives: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean prediction and the observed share in bins of about equal size, with classes weighted alike.
+
+    Each class of ``positives`` gives one prediction for each subject. Equal predictions share a bin.
+    """
+    predicted = probabilities[:, positives].ravel()
+    observed = (labels[:, None] == positives).ravel()
+    weights = np.repeat(1 / np.bincount(labels)[labels], len(positives))
+    edges = np.quantile(predicted, np.arange(1, BINS) / BINS)
+    _, bins = np.unique(np.digitize(predicted, edges), return_inverse=True)
+    totals = np.bincount(bins, weights)
+    return np.bincount(bins, weights * predicted) / totals, np.bincount(bins, weights * observed) / totals
+
+
+def _positives(classes: Sequence[str]) -> list[int]:
+    """Of two classes, the second's curve would only mirror the first's."""
+    return [0] if len(classes) == 2 else list(range(len(classes)))
+
+
+def _unit_square(across: str, up: str) -> tuple[Figure, Axes]:
+    figure, axes = new_figure(THIRD, THIRD)
+    axes.plot([0, 1], [0, 1], color=FAINT, linestyle="--", linewidth=1)
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    return figure, axes

@@ -1,0 +1,81 @@
+"""What the runs of a search itself and of its final test hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from adtune.evaluation.intervals import scores_of
+from adtune.evaluation.results import Baseline, FinalTest, Scores, Summary
+from adtune.tracking.runs import Content, Status
+from adtune.tracking.trial_content import as_text, points_at, run_name, search_tags
+from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger_records import SearchRecord, TrialRecord
+
+DESCRIPTION_TAG = "mlflow.note.content"
+
+
+def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Content:
+    """Scores are logged at the number of trials, so those of a search that was extended come last."""
+    search, trials = ledger.search, ledger.trials()
+    states = Counter(trial.state for trial in trials)
+    tags = search_tags(search) | {
+        "adtune.trials": ", ".join(f"{states[state]} {state}" for state in ("complete", "pruned", "failed"))
+    }
+    values: dict[str, object] = {}
+    if summary:
+        tags |= {DESCRIPTION_TAG: summary.verdict, "adtune.winner": str(summary.best.number)}
+        values = _scores("corrected_", summary.corrected.scores) | _baselines(summary.baselines)
+        values |= {f"uncorrected_{name}": summary.best.metrics[name] for name in ("balanced_accuracy", "auc")}
+        if (outer := ledger.nested_predictions()) is not None:
+            values |= _scores("nested_", scores_of(np.array(search.labels), outer))
+    fixed = {name: getattr(search, name) for name in ("task", "space", "metric", "seed", "prune", "cohort")}
+    return Content(
+        key="search",
+        name=run_name(search),
+        status=status,
+        params=as_text(fixed | {"subjects": len(search.subjects)}),
+        tags=tags,
+        points=points_at(len(trials), values),
+        started=search.started,
+        seconds=max([0, *(trial.started + trial.seconds - search.started for trial in trials)]),
+    )
+
+
+def final_test_run(search: SearchRecord, parent: str, test: FinalTest, winner: TrialRecord) -> Content:
+    """One run for each winner that was tested. Its steps are the openings of the test set."""
+    values = {f"test_{name}": value for name, value in test.metrics.items()}
+    values |= _scores("test_", test.scores) | _baselines(test.baselines, prefix="test_")
+    values |= {"test_subjects": test.subjects, "test_openings": test.openings}
+    return Content(
+        key=f"test of trial {test.trial}",
+        name=run_name(search, "final test"),
+        status="FINISHED",
+        params=as_text(winner.params),
+        tags=search_tags(search)
+        | {
+            "mlflow.parentRunId": parent,
+            "adtune.tested_trial": str(test.trial),
+            DESCRIPTION_TAG: f"{test.verdict} Openings of the test set: {test.openings}.",
+        },
+        points=points_at(test.openings, values),
+    )
+
+
+def _scores(prefix: str, scores: Scores) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name, estimate in (("balanced_accuracy", scores.balanced_accuracy), ("auc", scores.auc)):
+        if estimate:
+            key = prefix + name
+            values |= {key: estimate.value, f"{key}_low": estimate.low, f"{key}_high": estimate.high}
+    return values
+
+
+def _baselines(baselines: Sequence[Baseline], prefix: str = "") -> dict[str, object]:
+    """Named so that MLflow, which sorts by name, lists them after the network's scores."""
+    return {
+        f"{prefix}reference_{baseline.name}_{name}": estimate.value
+        for baseline in baselines
+        for name, estimate in vars(baseline.scores).items()
+        if estimate
+    }

@@ -1,0 +1,83 @@
+"""Bringing one search's runs up to date with its ledger."""
+
+import hashlib
+
+from adtune.evaluation.results import Summary
+from adtune.tracking.result_content import final_test_run, search_run
+from adtune.tracking.runs import Runs, Status, StoredRun
+from adtune.tracking.store import open_store
+from adtune.tracking.trial_content import LiveCurves, ended_trial, unfinished_trial
+from adtune.workspace.ledger import Ledger
+from adtune.workspace.root import Workspace
+from adtune.workspace.sharing import report_file
+
+REPORT_TAG = "adtune.report"
+MODEL_TAG = "adtune.model"
+
+
+class SearchRuns:
+    """Reads the store once, when it is made, and from then on only writes to it."""
+
+    def __init__(self, workspace: Workspace, uri: str, ledger: Ledger) -> None:
+        self._workspace, self._ledger, self._search = workspace, ledger, ledger.search
+        store = open_store(uri)
+        self._client = store.client
+        self._runs = Runs(store, ledger.search.id)
+        self._mirrored: set[int] = set()
+
+    def update_running(self, curves: LiveCurves) -> None:
+        self._write_trials(self._write_search("RUNNING", None), "running", curves)
+
+    def update_stopped(self) -> None:
+        """Leaves no run RUNNING."""
+        from adtune.evaluation.summary import cached_summary
+
+        summary = cached_summary(self._ledger)
+        parent = self._write_search(self._stopped_status(summary), summary)
+        self._write_trials(parent, "interrupted", LiveCurves())
+        self._write_report(parent)
+        self._write_final_test(parent)
+
+    def _stopped_status(self, summary: Summary | None) -> Status:
+        """A search that reaches its end with a winner is summarised."""
+        trials = self._ledger.trials()
+        if trials and all(trial.state == "failed" for trial in trials):
+            return "FAILED"
+        return "FINISHED" if summary and not self._ledger.unfinished() else "KILLED"
+
+    def _write_search(self, status: Status, summary: Summary | None) -> StoredRun:
+        return self._runs.write(search_run(self._ledger, status, summary))
+
+    def _write_trials(self, parent: StoredRun, unfinished_state: str, curves: LiveCurves) -> None:
+        # Read first, so that a trial that ends meanwhile is in one list or both, never in neither.
+        unfinished = self._ledger.unfinished()
+        for trial in self._ledger.trials():
+            if trial.number not in self._mirrored:
+                self._runs.write(ended_trial(self._search, parent.id, trial))
+                self._mirrored.add(trial.number)
+            curves.by_trial.pop(trial.number, None)
+        for number in sorted(unfinished.keys() - self._mirrored):
+            params, curve = unfinished[number], curves.by_trial[number]
+            self._runs.write(
+                unfinished_trial(self._search, parent.id, number, params, unfinished_state, curve)
+            )
+
+    def _write_report(self, parent: StoredRun) -> None:
+        path = report_file(self._ledger)
+        if path.exists():
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+            if parent.tags.get(REPORT_TAG) != digest:
+                self._client.log_artifact(parent.id, str(path))
+                self._runs.tag(parent, REPORT_TAG, digest)
+
+    def _write_final_test(self, parent: StoredRun) -> None:
+        from adtune.evaluation.final_test import load_final_test
+        from adtune.tracking.registry import register_model
+
+        if test := load_final_test(self._ledger):
+            tested = self._ledger.trial(test.trial)
+            run = self._runs.write(final_test_run(self._search, parent.id, test, tested))
+            # Once another trial leads, the tested one's weights are gone.
+            if MODEL_TAG not in run.tags and tested == self._ledger.winner():
+                uri = register_model(self._client, self._workspace, self._ledger, run.id)
+                self._runs.tag(run, MODEL_TAG, uri)

@@ -1,0 +1,74 @@
+"""Opening an MLflow store, and adtune's experiment in it."""
+
+import os
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Experiment
+from mlflow.exceptions import MlflowException
+
+from adtune.tracking.destination import SQLITE, WORKSPACE_STORE
+from adtune.workspace.files import replacing
+
+EXPERIMENT = "adtune"
+
+_ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+@dataclass(frozen=True)
+class Store:
+    client: MlflowClient
+    experiment: str  # its id
+
+
+def open_store(uri: str) -> Store:
+    """``WORKSPACE_STORE`` is opened with the workspace as the working directory."""
+    artifacts = None
+    if uri.startswith(SQLITE):
+        database = Path(uri.removeprefix(SQLITE))
+        artifacts = (database.parent / "artifacts").resolve().as_uri()
+        _create_database(database)
+    client = MlflowClient(tracking_uri=uri, registry_uri=uri)
+    name = EXPERIMENT if uri == WORKSPACE_STORE else os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    experiment = _experiment(client, name, artifacts)
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    if uri == WORKSPACE_STORE and experiment.artifact_location != artifacts:
+        _follow_move(database, experiment.artifact_location, str(artifacts))
+    return Store(client, experiment.experiment_id)
+
+
+def _create_database(database: Path) -> None:
+    """MLflow builds its tables in many steps, which a kill or a second search would leave half done."""
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{database}.lock"):
+        if not database.exists() or database.stat().st_size == 0:
+            with replacing(database) as partial:
+                MlflowClient(tracking_uri=f"{SQLITE}{database.parent / partial.name}").search_experiments()
+
+
+def _experiment(client: MlflowClient, name: str, artifacts: str | None) -> Experiment:
+    if client.get_experiment_by_name(name) is None:
+        try:
+            # Without this tag, MLflow's pages open on their views for language models.
+            client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another search was quicker.
+                raise
+    return client.get_experiment_by_name(name)
+
+
+def _follow_move(database: Path, old: str, new: str) -> None:
+    """MLflow keeps absolute paths and has no call to change them, but a workspace can be moved or copied."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in _ARTIFACT_COLUMNS:
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))

@@ -1,0 +1,27 @@
+"""What of a search may leave the workspace: its report, and failure reasons without identifiers."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from adtune.workspace.ledger import Ledger
+
+MAX_REASON = 500
+
+_PATH = r"(?<!\S)\S*?(?:[/\\]|\.(?:nii|img|hdr|dcm|mgz|mnc|npy|gz|v)\b)\S*"
+# A path can hold spaces, so all from a line's first path to its last one goes.
+_PATHS = re.compile(rf"{_PATH}(?:.*{_PATH})?", re.IGNORECASE)
+
+
+def report_file(ledger: Ledger) -> Path:
+    return ledger.folder / "report.html"
+
+
+def redacted(reason: str, subjects: Sequence[str]) -> str:
+    """The start of a failure's reason, which can quote anything, without paths or subject identifiers."""
+    text = _PATHS.sub("[path]", reason[: 4 * MAX_REASON])
+    lowered = text.lower()
+    for subject in sorted((each for each in subjects if each.lower() in lowered), key=len, reverse=True):
+        whole = rf"(?<![^\W_]){re.escape(subject)}(?![^\W_])"
+        text = re.sub(whole, "[subject]", text, flags=re.IGNORECASE)
+    return text[:MAX_REASON]
