@@ -5,7 +5,8 @@ filter: [none, gaussian]
 normalisation: image
 feature_maps: [4, 6]
 depth: [4, 5]
-dense: 32
+dense: none
+output_start: zero
 dropout: [0, 0.2]
 augmentation: [none, flip]
 learning_rate: {low: 0.0005, high: 0.003, log: true}

@@ -7,12 +7,14 @@ import typer
 
 from adtune.cli.cohort import cohort
 from adtune.cli.dashboard import dashboard
+from adtune.cli.demo import demo
 from adtune.cli.evaluate import evaluate
 from adtune.cli.import_cohort import import_cohort
 from adtune.cli.output import progress
 from adtune.cli.phantom import phantom
 from adtune.cli.predict import explain, export, predict
 from adtune.cli.report import report
+from adtune.cli.reproduce import reproduce
 from adtune.cli.search import search
 from adtune.cli.status import status
 from adtune.errors import InputError, RunError
@@ -25,6 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(phantom)
 app.command("import")(import_cohort)
 app.command()(cohort)
@@ -36,6 +39,7 @@ app.command()(dashboard)
 app.command()(predict)
 app.command()(explain)
 app.command()(export)
+app.command()(reproduce)
 
 
 class _Notices(logging.Handler):

@@ -1,0 +1,36 @@
+"""``adtune demo``."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from adtune.cli.options import JsonOption
+from adtune.cli.output import emit, results
+from adtune.cli.scores import show_test
+from adtune.cli.status import show_status
+from adtune.tasks import classes_of
+
+if TYPE_CHECKING:
+    from adtune.api.demo import Demo
+
+
+def demo(
+    voxel_size: Annotated[float, Option(metavar="MM", help="Larger voxels are quicker.")] = 2.0,
+    workspace: Annotated[Path | None, Option(metavar="DIR", help="Default: ./adtune-demo.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the whole job on a synthetic cohort: phantom, import, search and evaluate."""
+    from adtune.api.demo import demo
+    from adtune.cli.live import LiveTable
+
+    emit(demo(voxel_size=voxel_size, listeners=[LiveTable()], workspace=workspace), _show, as_json=as_json)
+
+
+def _show(demo: "Demo") -> None:
+    show_status(demo.search)
+    show_test(demo.test, classes_of(demo.test.task))
+    results.print(f"\nOn this synthetic cohort, the best possible accuracy is {demo.best_accuracy:.2f}.")
+    results.print(f"Report: {demo.report}")
+    results.print(f"Every trial in MLflow: adtune dashboard --workspace {shlex.quote(str(demo.workspace))}")

@@ -1,0 +1,57 @@
+"""``adtune reproduce``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.output import emit, results
+from adtune.cli.search import parse_overrides
+from adtune.tasks import TASKS
+
+if TYPE_CHECKING:
+    from adtune.api.reproduce import Reproduction
+
+_AS_SEARCH = "As for search."
+
+
+def reproduce(
+    paper: Annotated[str | None, Argument(metavar="[filters|2d-3d]", help="Default: both.")] = None,
+    task: Annotated[str | None, Option(metavar="|".join(TASKS), help="Default: all four.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in every row.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Decides the folds and training.")] = 0,
+    out: Annotated[Path | None, Option(metavar="DIR", help="For the tables. Default: the workspace.")] = None,
+    cpus: Annotated[int | None, Option(metavar="N", help=_AS_SEARCH)] = None,
+    gpus: Annotated[int | None, Option(metavar="N", help=_AS_SEARCH)] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help=_AS_SEARCH)] = None,
+    tracking_uri: Annotated[str | None, Option(metavar="URI", help=_AS_SEARCH)] = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rerun the papers' tables on your cohort. The same command continues an interrupted run."""
+    from adtune.api.reproduce import reproduce
+    from adtune.cli.live import LiveTable
+
+    result = reproduce(
+        paper,
+        task=task,
+        set=parse_overrides(overrides),
+        seed=seed,
+        out=out,
+        cpus=cpus,
+        gpus=gpus,
+        address=address,
+        tracking_uri=tracking_uri,
+        listeners=[LiveTable()],
+        workspace=workspace,
+    )
+    emit(result, _show, as_json=as_json)
+
+
+def _show(reproduction: "Reproduction") -> None:
+    for table in reproduction.tables:
+        results.print(table.title, table.text(), *table.notes, "", sep="\n")
+    results.print(f"Saved as CSV, Markdown and LaTeX in {reproduction.files[0].parent}")
