@@ -25,6 +25,9 @@ class Listener:
     def search_started(self, ledger: Ledger, links: Links) -> None:
         """Also called when a search continues; the ledger then has trials already."""
 
+    def budget_known(self, trials: int | None, seconds: float) -> None:
+        """The trials in all, which for a grid may be fewer than were asked for, and the time allowed."""
+
     def trial_started(self, number: int, params: Params) -> None:
         """Called again for a trial that continues after an interruption or the loss of its worker."""
 

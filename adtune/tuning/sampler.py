@@ -4,6 +4,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import cast
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -11,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from adtune.keys import Value
 from adtune.settings import KEYS
-from adtune.tuning.space import Axis, Dimension, Range, Space
+from adtune.tuning.space import Axis, Dimension, Range, Space, is_fixed
 from adtune.workspace.ledger_records import Params, TrialRecord
 
 RANDOM_TRIALS = 8
@@ -104,7 +105,7 @@ class Sampler:
         value: float | None = None,
         progress: dict[int, float] | None = None,
     ) -> FrozenTrial:
-        axes = [axis for axis in _axes_of(self._space, params) if not _is_fixed(axis.dimension)]
+        axes = [axis for axis in _axes_of(self._space, params) if not is_fixed(axis.dimension)]
         return create_trial(
             state=state,
             value=value,
@@ -125,10 +126,6 @@ def _axes_of(space: Space, params: Params) -> list[Axis]:
     return axes
 
 
-def _is_fixed(dimension: Dimension) -> bool:
-    return not isinstance(dimension, Range) and len(dimension.options) == 1
-
-
 def _distribution(dimension: Dimension) -> BaseDistribution:
     if not isinstance(dimension, Range):
         return CategoricalDistribution(list(dimension))
@@ -139,11 +136,10 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
 
 def _suggest(trial: optuna.Trial, axis: Axis) -> Value:
     dimension = axis.dimension
-    if _is_fixed(dimension):
+    if is_fixed(dimension):
         return next(iter(dimension))
     if not isinstance(dimension, Range):
-        values = list(dimension)
-        return values[values.index(trial.suggest_categorical(axis.place, values))]  # type: ignore[arg-type]
+        return cast(Value, trial.suggest_categorical(axis.place, list(dimension)))
     if dimension.whole:
         return trial.suggest_int(axis.place, int(dimension.low), int(dimension.high), log=dimension.log)
     return dimension.tidy(trial.suggest_float(axis.place, dimension.low, dimension.high, log=dimension.log))

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -62,6 +62,10 @@ Dimension = Range | Choice
 Dimensions = Mapping[str, Dimension]
 
 
+def is_fixed(dimension: Dimension) -> bool:
+    return isinstance(dimension, Choice) and len(dimension.options) == 1
+
+
 @dataclass(frozen=True)
 class Axis:
     """A key as it is offered at one place. ``place`` is unique, such as ``model=cnn2d/depth``."""
@@ -75,7 +79,7 @@ class Axis:
 class Space:
     dimensions: Dimensions
     name: str = ""
-    first_trials: tuple[Params, ...] = field(default=())
+    first_trials: tuple[Params, ...] = ()
     trials: int | None = None
     prune: bool = True
 

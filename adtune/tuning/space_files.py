@@ -25,6 +25,10 @@ def shipped_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
+def is_shipped(space: PathLike) -> bool:
+    return str(space) in shipped_spaces()
+
+
 def load_space(space: PathLike, task: str, overrides: Mapping[str, object] | None = None) -> Space:
     """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it."""
     shipped = shipped_spaces()
@@ -36,7 +40,7 @@ def load_space(space: PathLike, task: str, overrides: Mapping[str, object] | Non
     try:
         with path.open("rb") as file:
             content = read_yaml(file.read(MAX_BYTES + 1))
-        loaded = parse_space(content, task, name=str(space) if str(space) in shipped else path.name)
+        loaded = parse_space(content, task, name=str(space) if is_shipped(space) else path.name)
     except InputError as error:
         raise InputError(f"{space}: {error}") from None
     try:

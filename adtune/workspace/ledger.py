@@ -9,20 +9,24 @@ searches/NAME/search.json               the SearchRecord
               links.json                where the running search can be watched
 """
 
+import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
-from safetensors.numpy import load_file
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 from adtune.errors import InputError, suggestion
 from adtune.workspace.files import read_json, replacing, write_json
 from adtune.workspace.ledger_records import Links, Params, SearchRecord, TrialRecord, leading_trial
 from adtune.workspace.root import Workspace
+
+Arrays = dict[str, np.ndarray]
 
 
 class Ledger:
@@ -51,31 +55,45 @@ class Ledger:
         """Only the winner is sure to have one."""
         return self._ended(number, ".safetensors")
 
-    def weights(self, number: int) -> dict[str, np.ndarray]:
+    def weights(self, number: int) -> Arrays:
         return load_file(self.weights_file(number))
 
     def unfinished(self) -> dict[int, Params]:
         """The settings of the trials that have started and not ended."""
-        return {
-            number: read_json(self._started(number, ".json"))
-            for number in _numbers(self.folder / "unfinished", ".json")
-            if not self._ended(number, ".json").exists()
-        }
+        started = {}
+        for number in _numbers(self.folder / "unfinished", ".json"):
+            with suppress(FileNotFoundError):  # It has ended just now, in another process.
+                started[number] = read_json(self._started(number, ".json"))
+        return {number: started[number] for number in started if not self._ended(number, ".json").exists()}
 
-    def checkpoint_file(self, number: int) -> Path:
-        return self._started(number, ".safetensors")
+    def checkpoint(self, number: int) -> Arrays | None:
+        path = self._started(number, ".safetensors")
+        return load_file(path) if path.exists() else None
+
+    def save_checkpoint(self, number: int, arrays: Arrays) -> None:
+        _save_arrays(self._started(number, ".safetensors"), arrays)
 
     def start_trial(self, number: int, params: Params) -> None:
         write_json(self._started(number, ".json"), params)
 
-    def end_trial(self, record: TrialRecord, predictions: np.ndarray | None) -> None:
-        """A trial that takes the lead must have its ``weights_file`` written first."""
+    def end_trial(
+        self, record: TrialRecord, predictions: np.ndarray | None, weights: Arrays | None = None
+    ) -> None:
+        """The record comes last, so that a trial which has one has the rest too."""
+        if weights is not None:
+            _save_arrays(self.weights_file(record.number), weights)
         if predictions is not None:
-            with replacing(self._ended(record.number, ".npy")) as partial:
-                np.save(partial, predictions.astype(np.float32))
+            _save_array(self._ended(record.number, ".npy"), predictions.astype(np.float32))
         write_json(self._ended(record.number, ".json"), asdict(record))
-        self.checkpoint_file(record.number).unlink(missing_ok=True)
+        self._started(record.number, ".safetensors").unlink(missing_ok=True)
         self._started(record.number, ".json").unlink(missing_ok=True)
+
+    def nested_predictions(self) -> np.ndarray | None:
+        """(subjects, classes) from nested cross-validation, if it has run with the present budget."""
+        return np.load(self._nested(), allow_pickle=False) if self._nested().exists() else None
+
+    def save_nested_predictions(self, predictions: np.ndarray) -> None:
+        _save_array(self._nested(), predictions)
 
     def tidy(self) -> None:
         """Remove what a killed search left behind, and all weights but the winner's."""
@@ -87,7 +105,7 @@ class Ledger:
             if self._ended(int(path.stem), ".json").exists():
                 path.unlink()
         for kind in ("trials", "unfinished"):
-            for path in self.folder.glob(f"{kind}/.partial-*"):
+            for path in self.folder.glob(f"{kind}/.*"):
                 path.unlink()
 
     def is_running(self) -> bool:
@@ -96,7 +114,7 @@ class Ledger:
                 return False
         except Timeout:
             return True
-        except PermissionError:  # A workspace that we may only read.
+        except OSError:  # A workspace that we may only read.
             return False
 
     def links(self) -> Links | None:
@@ -107,11 +125,30 @@ class Ledger:
     def publish_links(self, links: Links) -> None:
         write_json(self.folder / "links.json", asdict(links))
 
+    def _nested(self) -> Path:
+        return self.folder / "nested" / f"{self.search.trials}-trials.npy"
+
     def _ended(self, number: int, suffix: str) -> Path:
         return self.folder / "trials" / f"{number}{suffix}"
 
     def _started(self, number: int, suffix: str) -> Path:
         return self.folder / "unfinished" / f"{number}{suffix}"
+
+
+def _save_array(path: Path, array: np.ndarray) -> None:
+    content = io.BytesIO()  # NumPy's own writing to a file does not say that the disk is full.
+    np.save(content, array)
+    with replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
+
+
+def _save_arrays(path: Path, arrays: Arrays) -> None:
+    with replacing(path) as partial:
+        try:
+            save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, partial)
+        except SafetensorError as error:  # It keeps the system's error number only in its text.
+            number = re.search(r"os error (\d+)", str(error))
+            raise OSError(int(number[1]) if number else None, str(error), str(path)) from error
 
 
 def _numbers(folder: Path, suffix: str) -> list[int]:

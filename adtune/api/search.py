@@ -1,0 +1,196 @@
+"""``adtune search``: find the best settings for a task by five-fold cross-validation."""
+
+import errno
+import logging
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from time import monotonic
+
+from adtune.api.report import write_report
+from adtune.api.status import SearchStatus, status_of
+from adtune.errors import InputError, RunError
+from adtune.evaluation.metrics import check_metric
+from adtune.evaluation.summary import summarise
+from adtune.keys import Key
+from adtune.settings import Settings
+from adtune.tasks import FOLDS, classes_of
+from adtune.tracking.exporter import Exporter
+from adtune.tracking.mirror import Mirror
+from adtune.tuning.conductor import Conductor
+from adtune.tuning.continuing import continuing, new_record
+from adtune.tuning.forecast import forecast
+from adtune.tuning.listeners import Listener
+from adtune.tuning.nested import inner_records, run_nested
+from adtune.tuning.resources import Compute
+from adtune.tuning.running import Plan, inputs_of, run_search
+from adtune.tuning.runtime import local_cpus, sharing_ray
+from adtune.tuning.space_files import is_shipped, load_space
+from adtune.tuning.space_fit import checked_points, idle_keys, with_possible_depths
+from adtune.tuning.space_syntax import TRIALS
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.ledger import Ledger, search_folder
+from adtune.workspace.ledger_records import Links
+from adtune.workspace.root import PathLike, open_workspace
+
+__all__ = ["search", "sharing_ray"]
+
+_SEED = Key(name="seed", default=0, kind="integer", meaning="", high=2**31 - 1)
+_ENGINE = Key(name="engine", default="auto", kind="option", meaning="", options=("auto", "fused", "torch"))
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_TIME_PART = r"(\d+(?:\.\d+)?) ?(s|sec|m|min|h|d) ?"
+
+log = logging.getLogger(__name__)
+
+
+def search(
+    task: str,
+    *,
+    space: PathLike = "default",
+    set: Mapping[str, object] | None = None,
+    trials: int | None = None,
+    time: str | float | None = None,
+    metric: str = "auc",
+    name: str | None = None,
+    seed: int = 0,
+    prune: bool = True,
+    nested: bool = False,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    cpus_per_trial: int | None = None,
+    gpus_per_trial: float | None = None,
+    address: str | None = None,
+    wait: str | float = "30s",
+    tracking_uri: str | None = None,
+    engine: str = "auto",
+    report: bool = True,
+    listeners: Sequence[Listener] = (),
+    workspace: PathLike | None = None,
+) -> SearchStatus:
+    """Run a search, or continue the one of this name, and give what it found.
+
+    The options are those of the command. ``set`` maps keys to the forms of a search space. ``time`` and
+    ``wait`` are seconds, or text such as ``90m``. Calls inside ``with sharing_ray():`` start Ray once.
+    """
+    deadline = math.inf if time is None else monotonic() + _seconds(time, "--time")
+    compute = Compute(
+        address=address,
+        cpus=cpus,
+        gpus=gpus,
+        cpus_per_trial=cpus_per_trial,
+        gpus_per_trial=gpus_per_trial,
+        wait=_seconds(wait, "--wait"),
+    )
+    trials = None if trials is None else int(TRIALS.check(trials))
+    classes = len(classes_of(task))
+    chosen = load_space(space, task, set)
+    place = open_workspace(workspace)
+    cohort = load_cohort(place)
+    if is_shipped(space) and "depth" not in (set or {}):
+        chosen = with_possible_depths(chosen, cohort.shape, classes)
+    points = checked_points(chosen, cohort.shape, classes)
+    for key in idle_keys(chosen, points):
+        log.info(f"'{key}' has no effect on any trial of this space.")
+    plan = Plan(
+        cohort=cohort,
+        space=chosen,
+        points=[Settings.from_params(point) for point in points],
+        engine=str(_ENGINE.check(engine)),
+        compute=compute,
+        deadline=deadline,
+    )
+    name = task if name is None else name
+    wanted = new_record(
+        name, cohort, task, chosen, metric=check_metric(metric), seed=int(_SEED.check(seed)), prune=prune
+    )
+    inner_searches = inner_records(wanted, plan) if nested else []
+    mirror = Mirror(place, tracking_uri)
+
+    # Inner searches are comparable only if each has the same number of trials.
+    timed = time is not None and not nested
+    with (
+        _explaining_stops(),
+        continuing(search_folder(place, name), wanted, trials=trials, timed=timed) as ledger,
+        mirror,
+    ):
+        _announce(ledger, plan, nested=nested)
+        with sharing_ray(), Exporter() as exporter:
+            run_search(ledger, plan, [mirror, exporter, _Signposts(mirror), *listeners])
+            if nested:
+                run_nested(ledger, inner_searches, plan, listeners)
+        summary = summarise(place, ledger)
+        if report:
+            write_report(place, ledger)
+    return status_of(ledger, summary, running=False)
+
+
+def _seconds(given: str | float, flag: str) -> float:
+    if isinstance(given, str):
+        text = given.strip().lower()
+        parts = re.findall(_TIME_PART, text) if re.fullmatch(f"({_TIME_PART})+", text) else []
+        seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in parts)
+    else:
+        seconds = given
+    if not seconds > 0:
+        raise InputError(
+            f"{flag} must be a time above 0 with its unit, such as 45s, 90m or 1h30m, not '{given}'."
+        )
+    return seconds
+
+
+def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
+    record, done = ledger.search, len(ledger.trials())
+    remaining = Conductor(ledger, plan.space).remaining
+    if remaining == 0:
+        log.info(f"'{record.name}' has all its {done} trials.")
+        return
+    problem, scans = inputs_of(record, plan)
+    subjects = f"{len(record.subjects)} {'synthetic ' * record.synthetic}subjects"
+    opening = f"Continuing '{record.name}' after {done} trials" if done else f"Searching '{record.name}'"
+    if remaining is None:
+        log.info(f"{opening}, on {subjects}, until the time is up.")
+        return
+    # An inner search has all subjects but one fold, so five of them cost four searches.
+    trials = remaining + nested * (FOLDS - 1) * (done + remaining)
+    cost = forecast(
+        plan.points,
+        scans.shape,
+        problem.classes,
+        scans.count,
+        trials=trials,
+        prune=record.prune,
+        engine=plan.engine,
+    )
+    cpus = local_cpus(plan.compute)
+    log.info(
+        f"{opening}: {remaining} trial{'s' * (remaining > 1)} on {subjects}. "
+        f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, remaining))}."
+    )
+
+
+class _Signposts(Listener):
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+
+    def search_started(self, ledger: Ledger, links: Links) -> None:
+        if links.dashboard:
+            token = f" (sign in with the token in {links.token_file})" if links.token_file else ""
+            log.info(f"Ray dashboard: {links.dashboard}{token}")
+        log.info(f"MLflow: {self._mirror.link(ledger)}")
+
+
+@contextmanager
+def _explaining_stops() -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        log.info("Stopped. The same command continues the search.")
+        raise
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunError(
+            f"The disk is full ({error}). The trials that have ended are safe: "
+            "make room, and the same command continues the search."
+        ) from error

@@ -1,0 +1,51 @@
+"""Trials as rows of a table, for the live view and for ``status``."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.table import Table
+from rich.text import Text
+
+from adtune.cli.output import figure
+from adtune.workspace.ledger_records import Params, TrialRecord
+
+_STATE_ORDER = ("complete", "pruned", "failed")
+_STYLES = {"running": "cyan", "pruned": "dim", "failed": "red"}
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    state: str
+    epochs: str
+    score: str
+    params: Params
+
+
+def row_of(record: TrialRecord) -> Row:
+    score = "" if record.state == "failed" else figure(record.score)
+    return Row(record.number, record.state, str(record.epochs), score, record.params)
+
+
+def ranked(records: Iterable[TrialRecord]) -> list[TrialRecord]:
+    return sorted(records, key=lambda each: (_STATE_ORDER.index(each.state), -(each.score or 0), each.number))
+
+
+def spelled(params: Params, keys: Iterable[str] | None = None) -> str:
+    return " ".join(f"{key}={params[key]}" for key in (params if keys is None else keys) if key in params)
+
+
+def leaderboard(rows: Sequence[Row], metric: str, *, wrap: bool) -> Table:
+    """Settings that all the rows share are left out."""
+    keys = dict.fromkeys(key for row in rows for key in row.params)
+    varying = [key for key in keys if len({row.params.get(key) for row in rows}) > 1]
+    table = Table(box=None, pad_edge=False, expand=not wrap)
+    for title in ("Trial", "State", "Epochs", metric):
+        table.add_column(title, no_wrap=True, justify="left" if title == "State" else "right")
+    table.add_column("Settings", no_wrap=not wrap, ratio=1)
+    for row in rows:
+        settings = Text(spelled(row.params, varying or None))
+        table.add_row(
+            str(row.number), row.state, row.epochs, row.score, settings, style=_STYLES.get(row.state)
+        )
+    return table

@@ -1,0 +1,89 @@
+"""``adtune search``."""
+
+from typing import Annotated
+
+from typer import Option
+
+from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.output import emit
+from adtune.cli.status import show_status
+from adtune.errors import InputError
+from adtune.tasks import TASKS
+
+
+def search(
+    task: Annotated[str, Option(metavar="|".join(TASKS), help="The diagnoses to tell apart.")],
+    space: Annotated[
+        str, Option(metavar="NAME|FILE", help="A shipped search space, or a YAML file.")
+    ] = "default",
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Override a key of the space. Repeatable."),
+    ] = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Trials in all. Default: the space's own.")
+    ] = None,
+    time: Annotated[str | None, Option(metavar="90m", help="Stop after this long.")] = None,
+    metric: Annotated[str, Option(metavar="M", help="Rank by auc, balanced_accuracy or accuracy.")] = "auc",
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Default: the task.")] = None,
+    seed: Annotated[int, Option(metavar="S", help="Decides the folds, the proposals and training.")] = 0,
+    no_prune: Annotated[bool, Option("--no-prune", help="Train every trial to its last epoch.")] = False,
+    nested: Annotated[
+        bool, Option("--nested", help="Add nested cross-validation, at five times the cost.")
+    ] = False,
+    cpus: Annotated[int | None, Option(metavar="N", help="Use at most this many cores.")] = None,
+    gpus: Annotated[int | None, Option(metavar="N", help="Use at most this many GPUs.")] = None,
+    cpus_per_trial: Annotated[int | None, Option(metavar="N", help="Default: by the model's size.")] = None,
+    gpus_per_trial: Annotated[float | None, Option(metavar="SHARE", help="Default: 0.25, 0.5 or 1.")] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")] = None,
+    wait: Annotated[
+        str, Option(metavar="10m", help="How long a cluster may lack a node for a trial.")
+    ] = "30s",
+    tracking_uri: Annotated[
+        str | None, Option(metavar="URI", help="An MLflow server, or 'none'. Default: the workspace's store.")
+    ] = None,
+    engine: Annotated[
+        str, Option(metavar="auto|fused|torch", help="Fused kernels, or plain PyTorch.")
+    ] = "auto",
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for the best network. The same command continues an interrupted search."""
+    from adtune.api.search import search
+    from adtune.cli.live import LiveTable
+
+    result = search(
+        task,
+        space=space,
+        set=parse_overrides(overrides),
+        trials=trials,
+        time=time,
+        metric=metric,
+        name=name,
+        seed=seed,
+        prune=not no_prune,
+        nested=nested,
+        cpus=cpus,
+        gpus=gpus,
+        cpus_per_trial=cpus_per_trial,
+        gpus_per_trial=gpus_per_trial,
+        address=address,
+        wait=wait,
+        tracking_uri=tracking_uri,
+        engine=engine,
+        listeners=[LiveTable()],
+        workspace=workspace,
+    )
+    emit(result, show_status, as_json=as_json)
+
+
+def parse_overrides(given: list[str] | None) -> dict[str, str]:
+    overrides: dict[str, str] = {}
+    for text in given or []:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value:
+            raise InputError(f"--set takes KEY=VALUE, such as depth=4 or 'depth=[4, 5]', but got '{text}'.")
+        if key.lower() in overrides:
+            raise InputError(f"--set gives '{key}' twice. For a choice, write '{key}=[A, B]'.")
+        overrides[key.lower()] = value
+    return overrides

@@ -1,0 +1,49 @@
+"""``adtune status``."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
+from adtune.cli.output import emit, results
+
+if TYPE_CHECKING:
+    from adtune.api.status import SearchStatus
+
+_ROWS = 10
+
+
+def status(
+    name: SearchArgument = None, workspace: WorkspaceOption = None, as_json: JsonOption = False
+) -> None:
+    """Show a search's trials and scores, also while it runs."""
+    from adtune.api.status import status
+
+    emit(status(name, workspace=workspace), show_status, as_json=as_json)
+
+
+def show_status(found: "SearchStatus") -> None:
+    from adtune.cli.leaderboard import leaderboard, ranked, row_of
+    from adtune.cli.scores import show_summary
+
+    states = Counter[str](trial.state for trial in ranked(found.trials))
+    states["running" if found.running else "interrupted"] = len(found.unfinished)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items() if count) or "none yet"
+    subjects = f"{found.subjects} {'synthetic ' * found.synthetic}subjects"
+    results.print(
+        f"Search '{found.name}': {found.task}, space '{found.space}', {subjects}. Trials: {counts}."
+    )
+    if found.trials:
+        rows = [row_of(trial) for trial in ranked(found.trials)[:_ROWS]]
+        results.print(leaderboard(rows, found.metric, wrap=True), soft_wrap=False)
+    for trial in [trial for trial in found.trials if trial.state == "failed"][:_ROWS]:
+        results.print(f"Trial {trial.number} failed: {trial.reason}")
+    if found.summary:
+        results.print()
+        show_summary(found.summary)
+    if found.nested:
+        accuracy, auc = found.nested.balanced_accuracy, found.nested.auc
+        results.print(f"Nested cross-validation: balanced accuracy {accuracy}, AUC {auc}.")
+    if found.unfinished and not found.running:
+        results.print("The same search command continues the interrupted trials.")
+    if found.report:
+        results.print(f"Report: {found.report}")

@@ -1,0 +1,114 @@
+"""The Tune trainable: a worker process that runs one trial after another.
+
+Tune keeps every trial's configuration for good, so that holds only the resources. The actor reports
+that it is idle, and the driver then sends it the trial and the scans. Results go back the same way,
+which is why workers need no shared storage.
+"""
+
+import logging
+import os
+import time
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import ray
+from ray import tune
+
+from adtune.tuning.messages import Assignment, Failure, Outcome
+from adtune.tuning.runtime import USER_HOME
+from adtune.workspace.ledger import Arrays
+
+if TYPE_CHECKING:
+    from adtune.tuning.trial import TrialRun
+
+_PARCEL_BYTES = 64 * 2**20
+_IDLE_SECONDS = 0.05
+
+
+class TrialActor(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}])
+
+    def __repr__(self) -> str:
+        return f"{self.config['search']} trials"  # Ray's dashboard reads this once, and actors are reused.
+
+    def setup(self, config: dict[str, Any]) -> None:
+        if USER_HOME in os.environ:  # Compiled kernels are cached there.
+            os.environ["HOME"] = os.environ[USER_HOME]
+        self._run: TrialRun | None = None
+        self._failure: Failure | None = None
+        self._parcel: Arrays = {}
+        self._greeting = {
+            "node": ray.get_runtime_context().get_node_id(),
+            "version": version("adtune"),
+            "has_gpu": self.load(),
+        }
+
+    def load(self) -> bool:
+        """Import what training needs, which the driver does without. True if there is a GPU to use."""
+        from adtune.tuning.trial import torch
+
+        return bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+    def cleanup(self) -> None:
+        if self._run is not None:
+            self._run.trainer.close()
+        self._run, self._failure, self._parcel = None, None, {}
+
+    def begin(
+        self, assignment: Assignment, scans: np.ndarray, backbone: Arrays | None, snapshot: Arrays | None
+    ) -> None:
+        from adtune.tuning.trial import TrialRun
+
+        try:
+            self._run = TrialRun(assignment, scans, backbone, snapshot)
+        except Exception as error:
+            self._fail(error)
+
+    def step(self) -> dict[str, Any]:
+        if self._run is None and self._failure is None and self.iteration > 0:
+            time.sleep(_IDLE_SECONDS)  # The scans are still being filtered.
+        return self._greeting | {"outcome": self.advance()}
+
+    def advance(self) -> Outcome | Failure | None:
+        try:
+            return self._failure if self._run is None else self._run.advance()
+        except Exception as error:
+            return self._fail(error)
+
+    def use_threads(self, threads: int) -> None:
+        if self._run is not None:
+            self._run.trainer.threads = threads
+
+    def pack_snapshot(self) -> Arrays:
+        assert self._run is not None
+        self._parcel = self._run.trainer.snapshot()
+        return self.hand_over()
+
+    def pack_weights(self) -> Arrays:
+        assert self._run is not None
+        weights = self._run.trainer.weights()
+        self.cleanup()
+        self._parcel = weights
+        return self.hand_over()
+
+    def hand_over(self) -> Arrays:
+        """The next part of what was packed. It is forgotten here, so gigabytes are never held twice."""
+        part: Arrays = {}
+        while self._parcel and sum(array.nbytes for array in part.values()) < _PARCEL_BYTES:
+            part.update([self._parcel.popitem()])
+        return part
+
+    def _fail(self, error: Exception) -> Failure:
+        from adtune.tuning.trial import failure_of
+
+        logging.getLogger(__name__).error("%s failed", self.trial_name, exc_info=error)
+        self.cleanup()
+        self._failure = failure_of(error)
+        return self._failure

@@ -1,0 +1,215 @@
+"""The driver's side of a search, apart from Ray: what to run, what to stop, and what to record."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from adtune.errors import RunError
+from adtune.settings import Settings
+from adtune.tuning.listeners import Listener
+from adtune.tuning.messages import Failure, Outcome
+from adtune.tuning.pruning import Curve, should_prune
+from adtune.tuning.sampler import Sampler
+from adtune.tuning.space import Space
+from adtune.workspace.ledger import Arrays, Ledger
+from adtune.workspace.ledger_records import Params, State, TrialRecord, leading_trial
+
+DEFAULT_TRIALS = 30
+ATTEMPTS = 3
+HOPELESS_FAILURES = 5
+CHECKPOINT_SECONDS = 20.0
+_CHECKPOINT_COST = 0.02  # The most of a trial's time that its checkpoints may take
+_HISTORY = "history."
+
+
+class Worker(Protocol):
+    def snapshot(self) -> Arrays: ...
+
+    def weights(self) -> Arrays: ...
+
+
+@dataclass(eq=False)
+class LiveTrial:
+    """A trial that has not ended. The lists have an entry for each epoch so far."""
+
+    number: int
+    params: Params
+    started: float = 0.0
+    predictions: list[np.ndarray] = field(default_factory=list)
+    scores: list[float | None] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    next_checkpoint: float = 0.0  # In seconds of training
+    workers_lost: int = 0
+
+
+class Conductor:
+    def __init__(self, ledger: Ledger, space: Space, listeners: Sequence[Listener] = ()) -> None:
+        self.ledger = ledger
+        self.listeners = listeners
+        search, records = ledger.search, ledger.trials()
+        self._sampler = Sampler(
+            space, seed=search.seed, trials=search.trials or space.trials or DEFAULT_TRIALS
+        )
+        self._curves: dict[int, Curve] = {}
+        for record in records:
+            self._learn(record)
+        self.leader = leading_trial(records)
+        self._failures: list[TrialRecord] = []  # Of this run, while nothing else has ended
+
+        unfinished = [LiveTrial(number, params) for number, params in ledger.unfinished().items()]
+        for trial in unfinished:
+            self._sampler.note_started(trial.params)
+        self._waiting = deque(unfinished)
+        self._last_number = max((each.number for each in (*records, *unfinished)), default=0)
+        budgets = [count for count in (search.trials, self._sampler.grid_size) if count is not None]
+        self.budget = min(budgets, default=None)
+        self._taken = len(records)
+
+    @property
+    def remaining(self) -> int | None:
+        """Trials that are yet to be taken, or None if only time limits them."""
+        return None if self.budget is None else max(self.budget - self._taken, 0)
+
+    def peek(self) -> LiveTrial | None:
+        """The trial to run next, if any. It stays the next one until ``take``."""
+        if self.remaining == 0:
+            return None
+        if not self._waiting and (params := self._sampler.ask()) is not None:
+            self._last_number += 1
+            self.ledger.start_trial(self._last_number, params)
+            self._waiting.append(LiveTrial(self._last_number, params))
+        return self._waiting[0] if self._waiting else None
+
+    def take(self) -> LiveTrial:
+        self._taken += 1
+        return self._waiting.popleft()
+
+    def start(self, trial: LiveTrial) -> Arrays | None:
+        """Go back to the trial's checkpoint, and give the snapshot that its worker continues from."""
+        trial.started = time.time()
+        stored = self.ledger.checkpoint(trial.number)
+        if stored is not None:
+            trial.predictions = list(stored.pop(_HISTORY + "predictions"))
+            trial.scores = [
+                None if np.isnan(each) else float(each) for each in stored.pop(_HISTORY + "scores")
+            ]
+            trial.losses = stored.pop(_HISTORY + "losses").tolist()
+            trial.seconds = stored.pop(_HISTORY + "seconds").tolist()
+        trial.next_checkpoint = sum(trial.seconds) + CHECKPOINT_SECONDS
+        for listener in self.listeners:
+            listener.trial_started(trial.number, trial.params)
+        return stored
+
+    def advance(self, trial: LiveTrial, outcome: Outcome | Failure, worker: Worker) -> bool:
+        """Take in an epoch. True if the trial goes on."""
+        if isinstance(outcome, Failure):
+            self.fail(trial, outcome.reason)
+            return False
+        report = outcome.report
+        for history in (trial.predictions, trial.scores, trial.losses, trial.seconds):
+            del history[report.epoch - 1 :]  # A trial without a checkpoint starts again.
+        trial.predictions.append(outcome.predictions)
+        trial.scores.append(report.score)
+        trial.losses.append(report.loss)
+        trial.seconds.append(report.seconds)
+        for listener in self.listeners:
+            listener.epoch_ended(trial.number, report)
+
+        curve = self._curves[trial.number] = Curve(trial.scores, report.epochs)
+        others = (other for other in self._curves.values() if other is not curve)
+        if report.epoch == report.epochs:
+            self._end(trial, "complete", outcome, worker)
+            return False
+        if outcome.interruptible and self.ledger.search.prune and should_prune(curve, others):
+            self._end(trial, "pruned", outcome, worker)
+            return False
+        if outcome.interruptible and sum(trial.seconds) >= trial.next_checkpoint:
+            self._save_checkpoint(trial, worker)
+        return True
+
+    def put_back(self, trial: LiveTrial) -> None:
+        self._taken -= 1
+        self._waiting.appendleft(trial)
+
+    def lose(self, trial: LiveTrial, reason: str) -> None:
+        """Its worker died. That may be the trial's doing, so it gets only a few attempts."""
+        trial.workers_lost += 1
+        if trial.workers_lost < ATTEMPTS:
+            self.put_back(trial)
+        else:
+            self.fail(trial, f"Its worker died {ATTEMPTS} times, perhaps out of memory. {reason}")
+
+    def fail(self, trial: LiveTrial, reason: str) -> None:
+        record = _record(trial, "failed", reason=reason)
+        self.ledger.end_trial(record, None)
+        self._announce(record)
+        self._failures.append(record)
+        if len(self._failures) >= HOPELESS_FAILURES:
+            self.check_hope()
+
+    def check_hope(self) -> None:
+        """Raise if trials have ended, and every one of them has failed."""
+        records = [] if self.leader else self.ledger.trials()
+        if records and all(record.state == "failed" for record in records):
+            reasons = {record.reason: record.number for record in reversed(records)}
+            lines = [f"  trial {number}: {reason}" for reason, number in reasons.items()][:HOPELESS_FAILURES]
+            advice = "Mend the cause and search again under another --name."
+            raise RunError("\n".join([f"Every trial has failed ({len(records)} so far):", *lines, advice]))
+
+    def _end(self, trial: LiveTrial, state: State, outcome: Outcome, worker: Worker) -> None:
+        record = _record(trial, state, last=outcome)
+        former = self.leader
+        leads = leading_trial([record, former] if former else [record]) is record
+        self.ledger.end_trial(record, np.stack(trial.predictions), worker.weights() if leads else None)
+        if leads:
+            self.leader = record
+            if former:
+                self.ledger.weights_file(former.number).unlink(missing_ok=True)
+        self._announce(record)
+
+    def _announce(self, record: TrialRecord) -> None:
+        self._learn(record)
+        for listener in self.listeners:
+            listener.trial_ended(record)
+
+    def _learn(self, record: TrialRecord) -> None:
+        self._sampler.tell(record)
+        planned = Settings.from_params(record.params).optimisation.epochs
+        self._curves[record.number] = Curve(record.scores, planned)
+
+    def _save_checkpoint(self, trial: LiveTrial, worker: Worker) -> None:
+        began = time.monotonic()
+        history = {
+            _HISTORY + "predictions": np.stack(trial.predictions),
+            _HISTORY + "scores": np.array(trial.scores, dtype=float),
+            _HISTORY + "losses": np.array(trial.losses),
+            _HISTORY + "seconds": np.array(trial.seconds),
+        }
+        self.ledger.save_checkpoint(trial.number, worker.snapshot() | history)
+        pause = max(CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_COST)
+        trial.next_checkpoint = sum(trial.seconds) + pause
+        trial.workers_lost = 0
+
+
+def _record(
+    trial: LiveTrial, state: State, *, last: Outcome | None = None, reason: str | None = None
+) -> TrialRecord:
+    return TrialRecord(
+        number=trial.number,
+        state=state,
+        params=trial.params,
+        epochs=len(trial.scores),
+        score=last.report.score if last else None,
+        reason=reason,
+        scores=list(trial.scores),
+        losses=list(trial.losses),
+        fold_scores=last.fold_scores if last else [],
+        slice_confusion=last.slice_confusion if last else None,
+        started=trial.started or time.time(),
+        seconds=sum(trial.seconds),
+    )

@@ -1,0 +1,96 @@
+"""Starting a search's ledger, or going on with the one that has its name."""
+
+import platform
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from adtune.cohorts.records import TaskCohort
+from adtune.cohorts.splits import assign_folds
+from adtune.errors import InputError
+from adtune.tuning.conductor import DEFAULT_TRIALS
+from adtune.tuning.space import Space
+from adtune.tuning.space_syntax import written
+from adtune.workspace.cohort_store import StoredCohort
+from adtune.workspace.ledger import Ledger, claiming, write_ledger
+from adtune.workspace.ledger_records import SearchRecord
+
+_PACKAGES = ("adtune", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
+
+
+def new_record(
+    name: str, cohort: StoredCohort, task: str, space: Space, *, metric: str, seed: int, prune: bool
+) -> SearchRecord:
+    subjects = cohort.task(task, "cv")
+    return SearchRecord(
+        name=name,
+        id=uuid.uuid4().hex,
+        task=task,
+        space=space.name,
+        metric=metric,
+        seed=seed,
+        cohort=cohort.fingerprint,
+        synthetic=cohort.synthetic,
+        subjects=list(subjects.subjects),
+        labels=subjects.labels.tolist(),
+        folds=folds_of(subjects, seed),
+        trials=space.trials or DEFAULT_TRIALS,
+        started=time.time(),
+        prune=prune and space.prune,
+        definition=written(space.dimensions),
+        versions={"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
+    )
+
+
+def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
+    return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
+
+
+@contextmanager
+def continuing(
+    folder: Path, wanted: SearchRecord, *, trials: int | None, timed: bool = False
+) -> Iterator[Ledger]:
+    """Hold the ledger in ``folder``. Without ``trials``, only time limits a ``timed`` search, and
+    any other keeps the budget that it had.
+    """
+    with claiming(folder):
+        is_new = not (folder / "search.json").exists()
+        search = wanted if is_new else Ledger(folder).search
+        if differences := _differences(search, wanted):
+            raise InputError(
+                f"The search '{wanted.name}' exists with other settings:\n"
+                + "".join(f"  {line}\n" for line in differences)
+                + "Repeat its settings to continue it, or give another --name."
+            )
+        if trials is None and not timed:
+            trials = search.trials or wanted.trials
+        ledger = write_ledger(folder, replace(search, trials=trials, last_run=time.time()))
+        ledger.tidy()
+        try:
+            yield ledger
+        except InputError:
+            if is_new and not ledger.trials():  # A search that was refused does not use up its name.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _differences(stored: SearchRecord, wanted: SearchRecord) -> list[str]:
+    before, now = (
+        {"task": each.task, "metric": each.metric, "seed": each.seed, "pruning": each.prune} | each.definition
+        for each in (stored, wanted)
+    )
+    lines = [
+        f"{key}: was {before.get(key, 'not set')}, now {now.get(key, 'not set')}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if stored.definition != wanted.definition and stored.space != wanted.space:
+        lines.insert(0, f"space: was {stored.space}, now {wanted.space}")
+    if stored.cohort != wanted.cohort:
+        lines.insert(0, "cohort: another one has been imported since")
+    return lines

@@ -1,0 +1,206 @@
+"""Placing trials on workers: how many run, with what resources, and what happens when a worker dies."""
+
+import logging
+import time
+from collections import Counter
+from concurrent.futures import Future
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import ray
+
+from adtune.errors import InputError
+from adtune.settings import Settings
+from adtune.training.footprint import Footprint, estimate
+from adtune.tuning import resources
+from adtune.tuning.conductor import Conductor, LiveTrial
+from adtune.tuning.messages import Assignment, Problem
+from adtune.tuning.resources import GB, Compute, Request
+from adtune.tuning.runtime import live_nodes
+from adtune.tuning.stores import Stores
+from adtune.workspace.ledger import Arrays
+
+_QUEUED_ON_A_CLUSTER = 4
+_NODES_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Placement:
+    """One attempt at a trial. It has an actor and a node once Tune has found it a place."""
+
+    trial: LiveTrial
+    settings: Settings
+    footprint: Footprint
+    request: Request
+    scans: Future[Any]
+    actor: Any = None
+    node: str | None = None
+    threads: int = 0  # 0 until it has begun
+
+    def snapshot(self) -> Arrays:
+        return self._collect(self.actor.pack_snapshot.remote())
+
+    def weights(self) -> Arrays:
+        return self._collect(self.actor.pack_weights.remote())
+
+    def _collect(self, first: Any) -> Arrays:
+        arrays: Arrays = {}
+        part = ray.get(first)
+        while part:
+            arrays |= {name: np.array(array, order="C") for name, array in part.items()}  # Out of the store
+            part = first = None
+            part = ray.get(self.actor.hand_over.remote())
+        return arrays
+
+
+class Dispatcher:
+    def __init__(
+        self, conductor: Conductor, problem: Problem, stores: Stores, compute: Compute, *, embedded: bool
+    ) -> None:
+        self.conductor = conductor
+        self.placements: dict[str, Placement] = {}
+        self._problem, self._stores, self._compute, self._embedded = problem, stores, compute, embedded
+        self._at_once = resources.wanted_at_once(conductor.budget, conductor.remaining)
+        self._nodes = live_nodes()
+        self._nodes_seen = self._last_room = time.monotonic()
+        self._usual: Request | None = None
+        self._most_held: Counter[str | None] = Counter()
+        self._version = version("adtune")
+        self._warned_of_gpu = False
+
+    @property
+    def finished(self) -> bool:
+        return not self.placements and self.conductor.peek() is None
+
+    def place(self, key: str) -> Placement | None:
+        """The next trial, if there is room. Its settings are chosen only then, knowing the most."""
+        if (self._usual and not self._has_room(self._usual)) or (trial := self.conductor.peek()) is None:
+            return None
+        settings, scans = Settings.from_params(trial.params), self._stores.scans
+        footprint = estimate(settings, scans.shape, self._problem.classes, scans.count)
+        self._usual = resources.request_for(footprint, scans.bytes, self._nodes, self._compute, self._at_once)
+        if not self._has_room(self._usual):
+            return None
+        cohort = self._stores.cohort(settings.filter)
+        self.placements[key] = Placement(self.conductor.take(), settings, footprint, self._usual, cohort)
+        return self.placements[key]
+
+    def receive(self, key: str, actor: Any, result: dict[str, Any]) -> bool:
+        """Take in a worker's report. True if its trial goes on."""
+        placement = self.placements[key]
+        if placement.node is None:
+            self._greet(placement, actor, result)
+        try:
+            if result["outcome"] is None:
+                goes_on = self._begin(placement)
+            else:
+                goes_on = self.conductor.advance(placement.trial, result["outcome"], placement)
+        except ray.exceptions.RayError:
+            return True  # The worker died while it handed something over. Tune will tell us so.
+        if not goes_on:
+            del self.placements[key]
+        elif placement.threads and placement.threads != (threads := self._threads(placement)):
+            placement.threads = threads
+            actor.use_threads.remote(threads)
+        return goes_on
+
+    def lose(self, key: str, error: BaseException) -> None:
+        if (placement := self.placements.pop(key, None)) is None:
+            return
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        if getattr(error, "actor_init_failed", False):
+            raise InputError(
+                f"A worker could not start: {lines[-1]}\nInstall adtune {self._version} on every node."
+            )
+        log.info(f"Trial {placement.trial.number} lost its worker.")
+        self.conductor.lose(placement.trial, lines[0])
+
+    def lose_all(self, error: BaseException) -> None:
+        """Tune gives up as a whole when Ray ends a worker to free memory. The largest trial is blamed."""
+        if self.placements:
+            self.lose(max(self.placements, key=lambda key: self.placements[key].footprint.fold_bytes), error)
+        while self.placements:
+            self.conductor.put_back(self.placements.popitem()[1].trial)
+
+    def watch_nodes(self) -> None:
+        """Notice nodes that come and go, and refuse to wait for ever for one that can hold a trial."""
+        now = time.monotonic()
+        if now - self._nodes_seen > _NODES_SECONDS:
+            self._nodes, self._nodes_seen = live_nodes(), now
+        requests = {each.request for each in self.placements.values()}
+        if not requests or any(request.places(node) for request in requests for node in self._nodes):
+            self._last_room = now
+        elif self._embedded or now - self._last_room > self._compute.wait:
+            sizes = ", ".join(sorted({str(Request(node.cpus, node.gpus)) for node in self._nodes}))
+            remedy = "" if self._embedded else ", or give --wait for a cluster that is still growing"
+            raise InputError(
+                f"A trial needs {requests.pop()}, but what there is has {sizes}. "
+                f"Lower --gpus, --gpus-per-trial or --cpus-per-trial{remedy}."
+            )
+
+    def _has_room(self, request: Request) -> bool:
+        extra = 0 if self._embedded else _QUEUED_ON_A_CLUSTER
+        wanted = Counter([request, *(each.request for each in self.placements.values())])
+        load = sum(
+            count / max(1, resources.places_for(each, self._nodes, self._compute, extra=extra))
+            for each, count in wanted.items()
+        )
+        return load <= 1 + 1e-9
+
+    def _greet(self, placement: Placement, actor: Any, result: dict[str, Any]) -> None:
+        if result["version"] != self._version:
+            raise InputError(
+                f"The node {result['hostname']} has adtune {result['version']}, and the driver has "
+                f"{self._version}. Install the same version on every node."
+            )
+        if placement.request.gpus and not result["has_gpu"] and not self._warned_of_gpu:
+            self._warned_of_gpu = True
+            log.warning(f"PyTorch on {result['hostname']} cannot use its GPU, so its trials run on the CPU.")
+        placement.actor, placement.node = actor, result["node"]
+        if all(node.id != placement.node for node in self._nodes):
+            self._nodes = live_nodes()
+
+    def _begin(self, placement: Placement) -> bool:
+        trial = placement.trial
+        node = next((node for node in self._nodes if node.id == placement.node), None)
+        if node is None or not placement.scans.done():
+            return True
+        if (
+            needed := resources.least_bytes(placement.footprint)
+        ) > node.memory and not placement.request.gpus:
+            sizes = f"It needs {needed / GB:.1f} GB, and its machine has {node.memory / GB:.1f} GB free."
+            self.conductor.fail(trial, f"Out of memory. {sizes} Try a smaller network or batch.")
+            return False
+        placement.threads = self._threads(placement)
+        assignment = Assignment(
+            problem=self._problem,
+            params=trial.params,
+            threads=placement.threads,
+            gpus=placement.request.gpus,
+            memory=resources.memory_for(placement.request, node),
+        )
+        inputs = placement.scans.result(), self._stores.backbone(placement.settings)
+        name = f"{self.conductor.ledger.search.name} trial {trial.number}"
+        placement.actor.begin.options(name=name).remote(assignment, *inputs, self.conductor.start(trial))
+        return True
+
+    def _threads(self, placement: Placement) -> int:
+        """Its own cores, and its part of those that no other trial of this search is going to use.
+
+        On a cluster, which others may share, only cores that this search has held count as spare.
+        """
+        beside = [each for each in self.placements.values() if each.node in (placement.node, None)]
+        here = [each for each in beside if each.node is not None]
+        held = sum(each.request.cpus for each in here)
+        cores = self._most_held[placement.node] = max(self._most_held[placement.node], held)
+        if self._embedded:
+            cores = min(self._nodes[0].cpus, self._compute.cpus or self._nodes[0].cpus)
+        spare = (
+            0 if self._compute.cpus_per_trial else max(0, cores - sum(each.request.cpus for each in beside))
+        )
+        each_gets, left_over = divmod(spare, len(here))
+        return placement.request.cpus + each_gets + (here.index(placement) < left_over)

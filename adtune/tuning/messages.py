@@ -1,0 +1,47 @@
+"""What the driver and a worker tell each other. Nothing here names a subject or a file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adtune.tuning.listeners import EpochReport
+from adtune.workspace.ledger_records import Params
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """What all trials of a search share. ``labels`` and ``folds`` are (subjects,)."""
+
+    id: str
+    metric: str
+    seed: int
+    engine: str
+    classes: int
+    labels: np.ndarray
+    folds: np.ndarray
+    scan_subjects: np.ndarray  # (scans,) indices into the subjects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    problem: Problem
+    params: Params
+    threads: int = 1
+    gpus: float = 0  # The trial's share of a GPU
+    memory: int | None = None  # Bytes that it may use without one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """An epoch's result. ``interruptible`` is false for folds that ran one after another."""
+
+    report: EpochReport
+    predictions: np.ndarray  # (subjects, classes), out of fold
+    fold_scores: list[float | None]
+    slice_confusion: list[list[int]] | None = None
+    interruptible: bool = True
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str

@@ -1,0 +1,93 @@
+"""Nested cross-validation: a whole search inside each fold, scored on subjects that it never saw."""
+
+import logging
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from adtune.cohorts.records import task_cohort
+from adtune.errors import InputError
+from adtune.evaluation.metrics import by_subject
+from adtune.preprocessing.filters import apply_filter
+from adtune.settings import Settings
+from adtune.tasks import FOLDS
+from adtune.tuning.conductor import Conductor
+from adtune.tuning.continuing import continuing, folds_of
+from adtune.tuning.listeners import Listener
+from adtune.tuning.running import Plan, inputs_of, run_search
+from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger_records import SearchRecord
+
+log = logging.getLogger(__name__)
+
+
+def inner_records(search: SearchRecord, plan: Plan) -> list[SearchRecord]:
+    """For each fold, the same search over the other folds' subjects, in five new folds."""
+    scans = plan.cohort.task(search.task, "cv").scans
+    records = []
+    for fold in range(FOLDS):
+        held_out = set(_held_out(search, fold).subjects)
+        rest = task_cohort([scan for scan in scans if scan.subject not in held_out], search.task)
+        try:
+            folds = folds_of(rest, search.seed)
+        except InputError as error:
+            raise InputError(f"--nested searches on four fifths of the subjects. {error}") from None
+        records.append(
+            replace(
+                search,
+                name=f"{search.name}-fold-{fold + 1}",
+                id=uuid.uuid4().hex,
+                subjects=list(rest.subjects),
+                labels=rest.labels.tolist(),
+                folds=folds,
+            )
+        )
+    return records
+
+
+def run_nested(
+    ledger: Ledger, inner_searches: Sequence[SearchRecord], plan: Plan, listeners: Sequence[Listener]
+) -> None:
+    """Leaves the outer predictions in the ledger, unless time runs out first."""
+    search = ledger.search
+    predictions = np.zeros((len(search.subjects), max(search.labels) + 1))
+    for fold, record in enumerate(inner_searches):
+        with continuing(ledger.folder / "nested" / str(fold + 1), record, trials=search.trials) as inner:
+            if time.monotonic() < plan.deadline:
+                run_search(inner, plan, listeners)
+            if not _is_finished(inner, plan):
+                log.info("The time ran out before the nested score. The same command continues.")
+                return
+            predictions[np.array(search.folds) == fold] = _predict(inner, _held_out(search, fold), plan)
+    ledger.save_nested_predictions(predictions)
+
+
+def _is_finished(inner: Ledger, plan: Plan) -> bool:
+    return Conductor(inner, plan.space).peek() is None
+
+
+def _held_out(search: SearchRecord, fold: int) -> SearchRecord:
+    own = [index for index, each in enumerate(search.folds) if each == fold]
+    return replace(
+        search,
+        subjects=[search.subjects[index] for index in own],
+        labels=[search.labels[index] for index in own],
+        folds=[fold] * len(own),
+    )
+
+
+def _predict(inner: Ledger, held_out: SearchRecord, plan: Plan) -> np.ndarray:
+    """(subjects, classes), by the fold ensemble of the inner search's winner."""
+    from adtune.training.ensemble import Ensemble
+
+    winner = inner.winner()
+    assert winner is not None
+    problem, scans = inputs_of(held_out, plan)
+    settings = Settings.from_params(winner.params)
+    ensemble = Ensemble(settings, scans.shape, problem.classes, inner.weights(winner.number))
+    filtered = (apply_filter(scans.read(index), settings.filter) for index in range(scans.count))
+    by_scan = np.concatenate([ensemble.probabilities(scan[None]).mean(axis=0) for scan in filtered])
+    return by_subject(by_scan, problem.scan_subjects)

@@ -1,0 +1,102 @@
+"""What workers train on, made once on the driver and kept in Ray's object store.
+
+The store holds one read-only copy on each node that needs it, and forgets it when the driver ends.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from adtune.models.layout import Shape
+from adtune.preprocessing.filters import apply_filter, filter_name
+from adtune.settings import Architecture, Filter, Settings
+from adtune.tuning.resources import GB
+from adtune.workspace.ledger import Arrays
+
+KEPT_BYTES = 4 * GB  # Of filtered cohorts, in memory or spilled, beyond those in use
+LEAST_KEPT = 2
+
+
+@dataclass(frozen=True)
+class Scans:
+    """The cross-validation scans of one search. ``read`` gives the prepared volume at an index."""
+
+    count: int
+    shape: Shape
+    read: Callable[[int], np.ndarray]
+
+    @property
+    def bytes(self) -> int:
+        return 4 * self.count * int(np.prod(self.shape))
+
+
+def fetch_backbones(architectures: Iterable[Architecture]) -> dict[tuple[str, str], Arrays]:
+    """Each backbone's weights once. Nothing is imported or fetched unless a transfer model asks."""
+    wanted = {_backbone_key(each): each for each in architectures if each.model == "transfer"}
+    if not wanted:
+        return {}
+    from adtune.models.backbone import fetch_backbone
+
+    return {key: fetch_backbone(architecture) for key, architecture in wanted.items()}
+
+
+def _backbone_key(architecture: Architecture) -> tuple[str, str]:
+    return architecture.backbone, architecture.weights
+
+
+class Stores:
+    """Filtering runs beside the scheduling, and starts before Ray has. ``put`` is ``ray.put``."""
+
+    def __init__(self, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int | None) -> None:
+        self.scans = scans
+        self._backbones = backbones
+        self._backbone_refs: dict[tuple[str, str], Any] = {}
+        self._cohorts: dict[str, Future[Any]] = {}  # The least recently asked for comes first.
+        self._kept = max(LEAST_KEPT, KEPT_BYTES // scans.bytes)
+        self._one_at_a_time = ThreadPoolExecutor(1)
+        self._filtering = ThreadPoolExecutor(threads or os.cpu_count())
+        self._put: Callable[[object], Any] | None = None
+        self._decided = Event()
+
+    def open(self, put: Callable[[object], Any]) -> None:
+        self._put = put
+        self._decided.set()
+
+    def close(self) -> None:
+        self._put = None
+        self._decided.set()
+        self._filtering.shutdown(cancel_futures=True)
+        self._one_at_a_time.shutdown(cancel_futures=True)
+        self._cohorts.clear()
+        self._backbone_refs.clear()
+
+    def cohort(self, spec: Filter) -> Future[Any]:
+        """The reference to the filtered scans. Whoever holds the future keeps them in the store."""
+        name = filter_name(spec)
+        self._cohorts[name] = self._cohorts.pop(name, None) or self._one_at_a_time.submit(self._make, spec)
+        if len(self._cohorts) > self._kept:
+            del self._cohorts[next(iter(self._cohorts))]
+        return self._cohorts[name]
+
+    def backbone(self, settings: Settings) -> Any:
+        if settings.architecture.model != "transfer" or self._put is None:
+            return None
+        key = _backbone_key(settings.architecture)
+        if key not in self._backbone_refs:
+            self._backbone_refs[key] = self._put(self._backbones[key])
+        return self._backbone_refs[key]
+
+    def _make(self, spec: Filter) -> Any:
+        filtered = np.empty((self.scans.count, *self.scans.shape), np.float32)
+
+        def fill(index: int) -> None:
+            filtered[index] = apply_filter(self.scans.read(index), spec)
+
+        list(self._filtering.map(fill, range(self.scans.count)))
+        self._decided.wait()
+        return self._put(filtered) if self._put else None

@@ -1,0 +1,84 @@
+"""A trial as its worker runs it: train an epoch, and score it by subject."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from adtune.errors import InputError, RunError
+from adtune.evaluation.metrics import by_subject, score
+from adtune.preprocessing.filters import filter_name
+from adtune.settings import Settings
+from adtune.training.data import FoldData
+from adtune.training.trainer import Trainer
+from adtune.tuning.listeners import EpochReport
+from adtune.tuning.messages import Assignment, Failure, Outcome
+
+_USABLE_GPU_MEMORY = 0.85
+
+
+class TrialRun:
+    def __init__(
+        self,
+        assignment: Assignment,
+        scans: np.ndarray,
+        backbone: Mapping[str, np.ndarray] | None = None,
+        snapshot: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self._problem = problem = assignment.problem
+        settings = Settings.from_params(assignment.params)
+        self._planned = settings.optimisation.epochs
+        data = FoldData(
+            scans=scans,
+            labels=problem.labels[problem.scan_subjects],
+            subjects=problem.scan_subjects,
+            folds=problem.folds[problem.scan_subjects],
+            classes=problem.classes,
+            key=f"{problem.id}/{filter_name(settings.filter)}",
+        )
+        device, memory = "cpu", assignment.memory
+        # A worker can see GPUs that it was not given, and a share of one does not limit its memory.
+        if assignment.gpus and torch.cuda.is_available():
+            whole = torch.cuda.get_device_properties(0).total_memory
+            device, memory = "cuda", int(whole * assignment.gpus * _USABLE_GPU_MEMORY)
+        self.trainer = Trainer(
+            data,
+            settings,
+            seed=problem.seed,
+            device=device,
+            threads=assignment.threads,
+            engine=problem.engine,
+            memory=memory,
+            backbone=backbone,
+        )
+        if snapshot is not None and self.trainer.together:
+            self.trainer.restore(snapshot)
+        self._epochs = self.trainer.epochs()
+
+    def advance(self) -> Outcome:
+        problem, epoch = self._problem, next(self._epochs)
+        # Scored at the precision that is stored, so that the ledger's predictions give the same score.
+        predictions = by_subject(epoch.probabilities, problem.scan_subjects).astype(np.float32)
+        in_folds = [problem.folds == fold for fold in np.unique(problem.folds)]
+        return Outcome(
+            report=EpochReport(
+                epoch=epoch.number,
+                epochs=self._planned,
+                score=score(problem.metric, problem.labels, predictions),
+                loss=float(epoch.losses.mean()),
+                learning_rate=epoch.learning_rate,
+                scan_steps=epoch.scan_steps,
+                seconds=epoch.seconds,
+            ),
+            predictions=predictions,
+            fold_scores=[score(problem.metric, problem.labels[own], predictions[own]) for own in in_folds],
+            slice_confusion=None if epoch.slice_confusion is None else epoch.slice_confusion.tolist(),
+            interruptible=self.trainer.together,
+        )
+
+
+def failure_of(error: Exception) -> Failure:
+    text = " ".join(str(error).split())[:500]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
+        return Failure(f"Out of memory. Try a smaller network or batch. {text}".strip())
+    return Failure(text if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {text}")

@@ -1,0 +1,111 @@
+"""A real Ray cluster of ``ray start`` processes on this machine, for benchmarks and tests."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+STARTUP_SECONDS = 300
+
+
+class Cluster:
+    """``environment`` is what a driver needs to join at ``address``."""
+
+    def __init__(self, folder: Path, head_ip: str) -> None:
+        self._folder, self._head_ip = folder, head_ip
+        self._nodes: list[subprocess.Popen] = []
+        self._port = free_port()
+        self.address = f"{head_ip}:{self._port}"
+        # Without this file in HOME, Ray's dashboard asks the cloud metadata addresses.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        self.environment = {
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if head_ip == "127.0.0.1" else "1",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+        }
+
+    def start_head(self, *, cpus: int = 0, gpus: int = 0, dashboard: bool = False) -> subprocess.Popen:
+        options = ["--head", f"--port={self._port}", f"--temp-dir={self._folder}"]
+        options += [f"--include-dashboard={dashboard}", f"--dashboard-port={free_port()}"]
+        return self._start([], self._head_ip, cpus, gpus, options)
+
+    def start_worker(
+        self, *, cpus: int = 1, ip: str = "127.0.0.1", prefix: Sequence[str] = ()
+    ) -> subprocess.Popen:
+        """``prefix`` is a command that runs the node, such as one that enters a namespace."""
+        return self._start(prefix, ip, cpus, 0, [f"--address={self.address}"])
+
+    def _start(
+        self, prefix: Sequence[str], ip: str, cpus: int, gpus: int, options: list[str]
+    ) -> subprocess.Popen:
+        command = [*prefix, sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
+        command += [f"--node-ip-address={ip}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
+        command += [
+            '--resources={"TPU": 0}',
+            "--object-store-memory=200000000",
+            "--dashboard-agent-listen-port=0",
+        ]
+        command += ["--min-worker-port=0", "--max-worker-port=0"]
+        private = {"HOME": str(self._folder), "ADTUNE_USER_HOME": str(Path.home()), "PYTHONUNBUFFERED": "1"}
+        private |= {"RAY_TMPDIR": str(self._folder), "RAY_enable_worker_prestart": "0"}
+        log = self._folder / f"node-{len(self._nodes)}.log"
+        with log.open("w") as output:
+            node = subprocess.Popen(
+                command,
+                env=os.environ | self.environment | private,
+                cwd=self._folder,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+        self._nodes.append(node)
+        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        if node.poll() is not None:
+            raise RuntimeError(f"A node did not start:\n{log.read_text()}")
+        return node
+
+    def stop(self) -> None:
+        for node in reversed(self._nodes):
+            kill_tree(node)
+
+
+@contextmanager
+def cluster(head_ip: str = "127.0.0.1") -> Iterator[Cluster]:
+    # Ray's socket paths have to be short.
+    with tempfile.TemporaryDirectory(prefix="nodes-", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        nodes = Cluster(Path(folder), head_ip)
+        try:
+            yield nodes
+        finally:
+            nodes.stop()
+
+
+def kill_tree(process: subprocess.Popen) -> None:
+    """As if its machine had lost power."""
+    if process.poll() is None:
+        root = psutil.Process(process.pid)
+        for member in [root, *root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+def wait_until(condition, seconds: float = STARTUP_SECONDS) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still waiting after {seconds} s.")
+        time.sleep(0.1)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
