@@ -1,27 +1,23 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from adtune.evaluation.measures import measure, measure_confusion
+from adtune.evaluation.published import published_rows
+from adtune.tasks import classes_of
 
-# The figures that the two papers print, each row with the confusion matrix that they imply.
-PUBLISHED = json.loads(Path(__file__).with_name("published_tables.json").read_text())
 
-
-@pytest.mark.parametrize("row", PUBLISHED, ids=lambda row: f"{row['paper']}-{row['table']}")
+@pytest.mark.parametrize("row", published_rows(), ids=lambda row: f"{row.task}-{row.variant}")
 def test_every_printed_figure_follows_from_its_matrix(row):
-    metrics = measure_confusion(row["matrix"], row["classes"])
-    for name, printed in row["printed"].items():
+    metrics = measure_confusion(row.matrix, classes_of(row.task))
+    for name, printed in row.printed.items():
         # The papers cut digits off as often as they round, and average figures that were cut already.
         last_digit = 10.0 ** -len(printed.partition(".")[2])
         assert metrics[name] == pytest.approx(float(printed), abs=2 * last_digit), name
 
 
 def test_the_three_class_accuracy_of_the_3d_network_is_misprinted():
-    row = next(row for row in PUBLISHED if row["paper"] == "2d-3d" and row["table"] == 2)
-    accuracy = measure_confusion(row["matrix"], row["classes"])["accuracy"]
+    row = next(row for row in published_rows("2d-3d", "ad_mci_nc") if row.variant == "3d")
+    accuracy = measure_confusion(row.matrix, classes_of(row.task))["accuracy"]
     assert accuracy == pytest.approx(176 / 293)  # The paper has 59.73%, which is 175 / 293.
 
 
