@@ -9,18 +9,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, load_padded, scratch_for
+from adtune.kernels.cpu.bands import (
+    Band,
+    Layout,
+    View,
+    band_at,
+    clear_runs,
+    holds,
+    layout_of,
+    read,
+    scratch_for,
+    view_of,
+    visit,
+)
 from adtune.kernels.cpu.compiling import inline, kernel, routine
-from adtune.kernels.cpu.forward import store_planes
+from adtune.kernels.cpu.forward import write_outputs
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, clear, load_first, load_twice
+from adtune.kernels.cpu.pointers import at, clear, load_twice
 from adtune.kernels.cpu.products import GRADIENT_TILE, TILE, add_weight_gradient, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import counting_from, first, floor, fma, splat, where
 from adtune.kernels.cpu.winograd import (
     POINTS,
-    load_outputs,
     store_cotangents,
     store_inputs,
     transform_weights,
@@ -52,7 +63,7 @@ def gradients(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> tuple[np
     mirrored = transform_weights(weight[..., ::-1, ::-1, ::-1].swapaxes(1, 2))
     d_x, d_parts = empty(*x.shape), empty(folds * parts, POINTS, channels, 3, inputs, 3)
     scratch = scratch_for(layout, team.size, channels + TILE)
-    _gradients(team, x, mirrored, layout, scratch, d_x, d_parts, *upstream)
+    _gradients(team, x, mirrored, layout, scratch, d_x, d_parts, upstream)
     d_mirrored = untransform_gradient(d_parts.reshape(folds, parts, *d_parts.shape[1:]).sum(axis=1))
     return d_x, d_mirrored.transpose(0, 2, 4, 1, 3, 5)[..., ::-1, ::-1, ::-1].copy()
 
@@ -66,13 +77,8 @@ def _gradients(
     scratch: np.ndarray,
     d_x: np.ndarray,
     d_parts: np.ndarray,
-    outputs: np.ndarray,
-    positions: np.ndarray,
-    d_maxima: np.ndarray,
-    d_sums: np.ndarray,
-    d_squares: np.ndarray,
+    upstream: Upstream,
 ) -> None:
-    upstream = Upstream(outputs, positions, d_maxima, d_sums, d_squares)
     for_each(team, len(d_parts), _part_gradients, (x, mirrored, layout, scratch, d_x, d_parts, upstream))
 
 
@@ -104,73 +110,73 @@ def _part_gradients(
             tile = min(step, inputs - start)
             correlate(work, source, mirrored, fold, start, tile, length, layout)
             for c in range(tile):
-                _store_dx(at(scratch, (thread, channels + c)), d_x, band, start + c, layout)
+                write_outputs(
+                    at(scratch, (thread, channels + c)), view_of(d_x, band, start + c, 1), band.rows, layout
+                )
 
         step = tile_size(inputs, GRADIENT_TILE)
         for start in range(0, inputs, step):
             tile = min(step, inputs - start)
             for c in range(tile):
-                _transform_x(at(scratch, (thread, channels + c)), x, band, start + c, layout)
+                _transform_x(
+                    at(scratch, (thread, channels + c)), view_of(x, band, start + c, 1), band.rows, layout
+                )
             add_weight_gradient(d_parts, part, work, source, start, tile, length, layout)
 
 
-@inline
+@routine
 def _transform_dy(runs: Any, upstream: Upstream, band: Band, c: int, layout: Layout) -> None:
-    clear_runs(runs, layout, 0, 1)
-    offset = np.float32(upstream.d_sums[band.fold, band.scan, c])
-    slope = np.float32(2 * upstream.d_squares[band.fold, band.scan, c])
-    for row in range(band.rows + 2):
-        y = band.y + row - 1
+    terms = (
+        view_of(upstream.outputs, band, c, 1),
+        view_of(upstream.positions, band, c, 2),
+        view_of(upstream.d_maxima, band, c, 2),
+        splat(upstream.d_sums[band.fold, band.scan, c]),
+        splat(2 * upstream.d_squares[band.fold, band.scan, c]),
+    )
+    clear_runs(runs, layout, 0)
+    for row in range(-1, band.rows + 1):
         for z in range(0, layout.pitch, WIDTH):
             store_inputs(
-                runs + (1 + row * layout.pitch + z),
+                runs + (1 + (row + 1) * layout.pitch + z),
                 layout.stride,
-                _dy(upstream, offset, slope, band, c, band.x - 1, y, z),
-                _dy(upstream, offset, slope, band, c, band.x, y, z),
-                _dy(upstream, offset, slope, band, c, band.x + 1, y, z),
-                _dy(upstream, offset, slope, band, c, band.x + 2, y, z),
-                _dy(upstream, offset, slope, band, c, band.x + 3, y, z),
-                _dy(upstream, offset, slope, band, c, band.x + 4, y, z),
+                _dy(terms, -1, row, z),
+                _dy(terms, 0, row, z),
+                _dy(terms, 1, row, z),
+                _dy(terms, 2, row, z),
+                _dy(terms, 3, row, z),
+                _dy(terms, 4, row, z),
             )
     end = 1 + (band.rows + 2) * layout.pitch
-    clear_runs(runs, layout, end, end + WIDTH)
+    clear_runs(runs, layout, end)
 
 
 @inline
-def _dy(upstream: Upstream, offset: float, slope: float, band: Band, c: int, x: int, y: int, z: int) -> Any:
+def _dy(terms: Any, plane: int, row: int, z: int) -> Any:
     """A vector along Z of the gradient at the convolution's output, with zeros outside the volume."""
-    size_x, size_y, size_z = upstream.outputs.shape[3:]
-    if not (0 <= x < size_x and 0 <= y < size_y):
+    outputs, positions, d_maxima, offset, slope = terms
+    if not holds(outputs, plane, row):
         return splat(0)
-    outputs = load_first(at(upstream.outputs, (band.fold, band.scan, c, x, y)) + z, size_z - z)
-    dy = where(first(size_z - z), fma(slope, outputs, offset), 0)
-    if x // 2 == size_x // 2 or y // 2 == size_y // 2:
+    dy = where(first(outputs.shape[2] - z), fma(slope, read(outputs, plane, row, z), offset), 0)
+    count = positions.shape[2] - (z >> 1)
+    if not holds(positions, plane >> 1, row >> 1):
         return dy  # An odd edge belongs to no window.
-    windows, count = (band.fold, band.scan, c, x // 2, y // 2), size_z // 2 - z // 2
-    winners = load_twice(at(upstream.positions, windows) + z // 2, count)
-    d_maxima = load_twice(at(upstream.d_maxima, windows) + z // 2, count)
     z_parity = fma(-2, floor(counting_from(0) * 0.5), counting_from(0))
-    return where(winners == z_parity + (x % 2 * 4 + y % 2 * 2), dy + d_maxima, dy)
+    won = load_twice(visit(positions, plane >> 1, row >> 1, z >> 1), count) == z_parity + 2 * (
+        row & 1
+    ) + 4 * (plane & 1)
+    return where(won, dy + load_twice(visit(d_maxima, plane >> 1, row >> 1, z >> 1), count), dy)
 
 
-@inline
-def _store_dx(runs: Any, d_x: np.ndarray, band: Band, c: int, layout: Layout) -> None:
-    for row in range(band.rows):
-        for z in range(0, layout.shape[2], WIDTH):
-            store_planes(d_x, band, c, row, z, load_outputs(runs + (row * layout.pitch + z), layout.stride))
-
-
-@inline
-def _transform_x(runs: Any, x: np.ndarray, band: Band, c: int, layout: Layout) -> None:
-    for row in range(band.rows):
-        y = band.y + row
+@routine
+def _transform_x(runs: Any, x: View, rows: int, layout: Layout) -> None:
+    for row in range(rows):
         for z in range(0, layout.pitch, WIDTH):
             store_cotangents(
                 runs + (row * layout.pitch + z),
                 layout.stride,
-                load_padded(x, band, c, band.x, y, z),
-                load_padded(x, band, c, band.x + 1, y, z),
-                load_padded(x, band, c, band.x + 2, y, z),
-                load_padded(x, band, c, band.x + 3, y, z),
+                read(x, 0, row, z),
+                read(x, 1, row, z),
+                read(x, 2, row, z),
+                read(x, 3, row, z),
             )
-    clear_runs(runs, layout, band.rows * layout.pitch, band.rows * layout.pitch + 1)
+    clear_runs(runs, layout, rows * layout.pitch)

@@ -11,7 +11,7 @@ import numpy as np
 from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, load_first, store
+from adtune.kernels.cpu.pointers import at, load_first, prefetch, store, store_first
 from adtune.kernels.cpu.vector import splat
 from adtune.kernels.cpu.winograd import PLANES, POINTS
 
@@ -37,6 +37,17 @@ class Band(NamedTuple):
     y: int
     planes: int
     rows: int
+    step: tuple[int, int]  # along X and Y to the next band, whose memory is asked for during this one
+
+
+class View(NamedTuple):
+    """A volume, in which planes and rows are counted from a band's corner."""
+
+    corner: Any
+    x: int
+    y: int
+    shape: tuple[int, int, int]
+    ahead: int  # elements to the next band's corner
 
 
 def layout_of(shape: tuple[int, ...], run: int = _RUN) -> Layout:
@@ -57,22 +68,60 @@ def scratch_for(layout: Layout, threads: int, channels: int) -> np.ndarray:
 
 @inline
 def band_at(layout: Layout, fold: int, scan: int, number: int) -> Band:
+    size_x, size_y, _ = layout.shape
     x, y = number // layout.across * PLANES, number % layout.across * layout.rows
-    return Band(fold, scan, x, y, min(PLANES, layout.shape[0] - x), min(layout.rows, layout.shape[1] - y))
+    step = (0, layout.rows) if y + layout.rows < size_y else (PLANES, -y)
+    return Band(fold, scan, x, y, min(PLANES, size_x - x), min(layout.rows, size_y - y), step)
 
 
 @inline
-def load_padded(volumes: np.ndarray, band: Band, channel: int, x: int, y: int, z: int) -> Any:
-    """A vector along Z of (F, B, C, X, Y, Z) volumes, with zeros outside them."""
+def view_of(volumes: np.ndarray, band: Band, channel: int, shrink: int) -> View:
+    """One channel of (F, B, C, X, Y, Z) volumes that are ``shrink`` times smaller than the layout's."""
     size_x, size_y, size_z = volumes.shape[3:]
-    if 0 <= x < size_x and 0 <= y < size_y:
-        return load_first(at(volumes, (band.fold, band.scan, channel, x, y)) + z, size_z - z)
+    x, y = band.x // shrink, band.y // shrink
+    ahead = (band.step[0] * size_y + band.step[1]) // shrink * size_z
+    corner = at(volumes, (band.fold, band.scan, channel, x, y))
+    return View(corner, x, y, (size_x, size_y, size_z), ahead)
+
+
+@inline
+def holds(view: View, plane: int, row: int) -> bool:
+    return (np.uint64(view.x + plane) < np.uint64(view.shape[0])) & (
+        np.uint64(view.y + row) < np.uint64(view.shape[1])
+    )
+
+
+@inline
+def visit(view: View, plane: int, row: int, z: int) -> Any:
+    """The address of a voxel. The same voxel of the next band is prefetched."""
+    address = view.corner + ((plane * view.shape[1] + row) * view.shape[2] + z)
+    prefetch(address + view.ahead)
+    return address
+
+
+@inline
+def read(view: View, plane: int, row: int, z: int) -> Any:
+    """A vector along Z, with zeros outside the volume."""
+    if holds(view, plane, row):
+        return load_first(visit(view, plane, row, z), view.shape[2] - z)
     return splat(0)
 
 
 @inline
-def clear_runs(runs: Any, layout: Layout, start: int, stop: int) -> None:
-    """Write zeros from ``start`` to at least ``stop`` in the runs of one channel."""
+def write(view: View, plane: int, row: int, z: int, values: Any) -> None:
+    """Store as much of a vector along Z as is inside the volume."""
+    if holds(view, plane, row):
+        store_first(visit(view, plane, row, z), view.shape[2] - z, values)
+
+
+@inline
+def write_planes(view: View, row: int, z: int, planes: Any) -> None:
+    for plane in range(PLANES):
+        write(view, plane, row, z, planes[plane])
+
+
+@inline
+def clear_runs(runs: Any, layout: Layout, start: int) -> None:
+    """Write a vector of zeros at ``start`` in each run of one channel."""
     for point in range(POINTS):
-        for offset in range(start, stop, WIDTH):
-            store(runs + (point * layout.stride + offset), splat(0))
+        store(runs + (point * layout.stride + start), splat(0))

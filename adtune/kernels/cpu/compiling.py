@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +21,13 @@ inline: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """A function that Python calls. It is compiled once, at its first call, for arrays of any strides."""
+    """A function that Python calls. It is compiled at its first call."""
     # Numba names cache files after the function, and notices changes to that function's own file only.
     function.__qualname__ += f"_{_build_digest()}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         compiled.enable_caching()
-
-    @wraps(function)
-    def call(*arguments: Any) -> None:
-        if not compiled.overloads:
-            compiled.compile(tuple(map(_any_strides, arguments)))
-            compiled.disable_compile()
-        compiled(*arguments)
-
-    return call
-
-
-def _any_strides(argument: Any) -> types.Type:
-    kind = numba.typeof(argument)
-    return kind.copy(layout="A") if isinstance(kind, types.Array) else kind
+    return compiled
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, load_first, store_first
+from adtune.kernels.cpu.pointers import at, load_first, store_first, stream
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import at_least, at_most, floor, fma, power_of_two, splat, total, where
 
@@ -44,9 +44,11 @@ def _activate_channel(
 ) -> None:
     voxels, factor, offset = x.shape[1], scale[c, 0], shift[c, 0]
     for i in range(0, voxels, WIDTH):
-        u = fma(load_first(at(x, (c,)) + i, voxels - i), factor, offset)
+        u = fma(load_first(stream(at(x, (c,)) + i), voxels - i), factor, offset)
         power, fraction = _exponential(u)
-        store_first(at(result, (c,)) + i, voxels - i, where(u < 0, fma(power, fraction, power - 1), u))
+        store_first(
+            stream(at(result, (c,)) + i), voxels - i, where(u < 0, fma(power, fraction, power - 1), u)
+        )
 
 
 @kernel
@@ -80,10 +82,10 @@ def _channel_gradients(
     for start in range(0, voxels, _CHUNK):
         scale_sums = shift_sums = splat(0)
         for i in range(start, min(start + _CHUNK, voxels), WIDTH):
-            values = load_first(at(x, (c,)) + i, voxels - i)
+            values = load_first(stream(at(x, (c,)) + i), voxels - i)
             power, fraction = _exponential(fma(values, factor, offset))
-            d_u = load_first(at(d_result, (c,)) + i, voxels - i) * fma(power, fraction, power)
-            store_first(at(d_x, (c,)) + i, voxels - i, d_u * factor)
+            d_u = load_first(stream(at(d_result, (c,)) + i), voxels - i) * fma(power, fraction, power)
+            store_first(stream(at(d_x, (c,)) + i), voxels - i, d_u * factor)
             scale_sums = fma(d_u, values, scale_sums)
             shift_sums += d_u
         scale_total += total(scale_sums)

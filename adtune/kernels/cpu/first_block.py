@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from adtune.kernels.cpu.backward import Upstream
-from adtune.kernels.cpu.bands import Band, Layout, band_at, layout_of, load_padded
-from adtune.kernels.cpu.compiling import inline, kernel, routine
+from adtune.kernels.cpu.bands import Layout, View, band_at, layout_of, read, view_of, visit
+from adtune.kernels.cpu.compiling import kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
 from adtune.kernels.cpu.patches import patch_moments
@@ -29,7 +29,7 @@ _RUN = 1500  # floats in a band's plane, so that four planes fit the first-level
 
 def weight_gradient(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> np.ndarray:
     folds, channels = weight.shape[:2]
-    sums, products = patch_moments(x[:, :, 0])
+    sums, products = patch_moments(x.squeeze(2))
     # y . patch, summed over the volume. einsum, unlike BLAS, adds in the same order for any count of folds.
     with_outputs = np.einsum("fbij,fcj->fbci", products, weight.reshape(folds, channels, 27).astype(float))
     dense = upstream.d_sums[..., None] * sums[:, :, None] + 2 * upstream.d_squares[..., None] * with_outputs
@@ -80,44 +80,45 @@ def _add_band(
     for position in range(8):
         offsets[position] = position // 4 + position // 2 % 2 * pitch + position % 2 * _DEPTH
     clear(at(by_band, (band.fold, band.scan, number)), by_band.shape[3] * _VECTORS * WIDTH)
-    for plane in range(band.x // 2, (band.x + band.planes) // 2):
-        _interleave(interleaved, x, band, 2 * plane - 1, layout)
+    for plane in range(band.planes // 2):
+        _interleave(interleaved, view_of(x, band, 0, 1), 2 * plane - 1, band.rows, layout)
         for c in range(positions.shape[2]):
             sums = at(by_band, (band.fold, band.scan, number, c))
-            for row in range(band.rows // 2):
-                windows = (band.fold, band.scan, c, plane, band.y // 2 + row)
-                patches, count = interleaved + 2 * row * pitch, positions.shape[5]
-                _add_row(sums, patches, pitch, offsets, at(positions, windows), at(d_maxima, windows), count)
+            winners, gradients = view_of(positions, band, c, 2), view_of(d_maxima, band, c, 2)
+            _add_plane(sums, interleaved, pitch, offsets, winners, gradients, plane, band.rows // 2)
 
 
-@inline
-def _interleave(target: Any, x: np.ndarray, band: Band, plane: int, layout: Layout) -> None:
+@routine
+def _interleave(target: Any, x: View, plane: int, rows: int, layout: Layout) -> None:
     """A band's padded rows of four planes from ``plane`` on, with X as the last axis."""
     store(target, splat(0))
-    for row in range(band.rows + 2):
-        y = band.y + row - 1
+    for row in range(-1, rows + 1):
         for z in range(0, layout.pitch, WIDTH):
-            a, b = load_padded(x, band, 0, plane, y, z), load_padded(x, band, 0, plane + 1, y, z)
-            c, d = load_padded(x, band, 0, plane + 2, y, z), load_padded(x, band, 0, plane + 3, y, z)
-            place = target + _DEPTH * (1 + row * layout.pitch + z)
+            a, b = read(x, plane, row, z), read(x, plane + 1, row, z)
+            c, d = read(x, plane + 2, row, z), read(x, plane + 3, row, z)
+            place = target + _DEPTH * (1 + (row + 1) * layout.pitch + z)
             store(place, zip_lower(zip_lower(a, c), zip_lower(b, d)))
             store(place + WIDTH, zip_upper(zip_lower(a, c), zip_lower(b, d)))
             store(place + 2 * WIDTH, zip_lower(zip_upper(a, c), zip_upper(b, d)))
             store(place + 3 * WIDTH, zip_upper(zip_upper(a, c), zip_upper(b, d)))
 
 
-@inline
-def _add_row(
-    sums: Any, patches: Any, pitch: int, offsets: Any, positions: Any, d_maxima: Any, count: int
+@routine
+def _add_plane(
+    sums: Any, patches: Any, pitch: int, offsets: Any, positions: View, d_maxima: View, plane: int, rows: int
 ) -> None:
-    """Add the winning patches of a row of windows. Two sets of sums take turns, to hide their latency."""
+    """Add the winning patches of a band's plane of windows. Two sets of sums take turns, to hide latency."""
     even, odd = registers(_VECTORS), registers(_VECTORS)
     for n in range(_VECTORS):
         even[n], odd[n] = load(sums + n * WIDTH), splat(0)
-    for z in range(count):
-        patch = patches + (2 * _DEPTH * z + offsets[positions[z]])
-        for n in range(_VECTORS):
-            taps = load(patch + (n // _COVER * pitch + n % _COVER * WIDTH))
-            even[n], odd[n] = odd[n], fma(d_maxima[z], taps, even[n])
+    for row in range(rows):
+        winners, gradients = visit(positions, plane, row, 0), visit(d_maxima, plane, row, 0)
+        for z in range(16, positions.shape[2], 16):
+            visit(d_maxima, plane, row, z)
+        for z in range(positions.shape[2]):
+            patch = patches + (2 * row * pitch + 2 * _DEPTH * z + offsets[winners[z]])
+            for n in range(_VECTORS):
+                taps = load(patch + (n // _COVER * pitch + n % _COVER * WIDTH))
+                even[n], odd[n] = odd[n], fma(gradients[z], taps, even[n])
     for n in range(_VECTORS):
         store(sums + n * WIDTH, even[n] + odd[n])

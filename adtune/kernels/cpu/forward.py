@@ -4,11 +4,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adtune.kernels.cpu.bands import Band, Layout, band_at, layout_of, load_padded, scratch_for
+from adtune.kernels.cpu.bands import (
+    Band,
+    Layout,
+    View,
+    band_at,
+    clear_runs,
+    layout_of,
+    read,
+    scratch_for,
+    view_of,
+    write,
+    write_planes,
+)
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, store_first
+from adtune.kernels.cpu.pointers import at
 from adtune.kernels.cpu.products import TILE, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import (
@@ -23,7 +35,7 @@ from adtune.kernels.cpu.vector import (
     upper_half,
     where,
 )
-from adtune.kernels.cpu.winograd import PLANES, POINTS, load_outputs, store_inputs, transform_weights
+from adtune.kernels.cpu.winograd import PLANES, load_outputs, store_inputs, transform_weights
 
 
 class Convolved(NamedTuple):
@@ -31,7 +43,7 @@ class Convolved(NamedTuple):
 
     maxima: np.ndarray  # (F, B, C, X // 2, Y // 2, Z // 2)
     positions: np.ndarray  # likewise, uint8: 4 x + 2 y + z of the maximum within its window
-    moments: np.ndarray  # (F, B, C, 2, bands) float64: each band's sum and sum of squares
+    moments: np.ndarray  # (2, F, B, C, bands) float64: each band's sum and sum of squares
     outputs: np.ndarray  # (F, B, C, X, Y, Z)
 
 
@@ -44,34 +56,24 @@ def convolve(x: np.ndarray, weight: np.ndarray, *, training: bool, keep_outputs:
     result = Convolved(
         empty(folds, batch, channels, *pooled),
         empty(folds if training else 0, batch, channels, *pooled, dtype=np.uint8),
-        empty(folds if training else 0, batch, channels, 2, layout.bands, dtype=np.float64),
+        empty(2, folds if training else 0, batch, channels, layout.bands, dtype=np.float64),
         empty(folds if keep_outputs else 0, batch, channels, *shape),
     )
     scratch = scratch_for(layout, team.size, inputs + TILE)
-    _convolve(team, x, transform_weights(weight), layout, scratch, *result)
+    _convolve(team, x, transform_weights(weight), layout, scratch, result)
     return result
 
 
 @kernel
 def _convolve(
-    team: Team,
-    x: np.ndarray,
-    weights: np.ndarray,
-    layout: Layout,
-    scratch: np.ndarray,
-    maxima: np.ndarray,
-    positions: np.ndarray,
-    moments: np.ndarray,
-    outputs: np.ndarray,
+    team: Team, x: np.ndarray, weights: np.ndarray, layout: Layout, scratch: np.ndarray, result: Convolved
 ) -> None:
-    result = Convolved(maxima, positions, moments, outputs)
-    for_each(
-        team, x.shape[0] * x.shape[1] * layout.bands, _convolve_band, (x, weights, layout, scratch, result)
-    )
+    slabs = x.shape[0] * x.shape[1] * layout.bands // layout.across
+    for_each(team, slabs, _convolve_slab, (x, weights, layout, scratch, result))
 
 
 @routine
-def _convolve_band(
+def _convolve_slab(
     task: int,
     thread: int,
     x: np.ndarray,
@@ -80,71 +82,95 @@ def _convolve_band(
     scratch: np.ndarray,
     result: Convolved,
 ) -> None:
+    """The bands that share four planes."""
     batch, inputs, channels = x.shape[1], x.shape[2], weights.shape[4]
-    scan, number = divmod(task, layout.bands)
-    band = band_at(layout, scan // batch, scan % batch, number)
-    for c in range(inputs):
-        _transform_input(at(scratch, (thread, c)), x, band, c, layout)
     source, products = at(scratch, (thread, 0)), at(scratch, (thread, inputs))
-    step = tile_size(channels, TILE)
-    for start in range(0, channels, step):
-        tile = min(step, channels - start)
-        correlate(products, source, weights, band.fold, start, tile, band.rows * layout.pitch, layout)
-        for c in range(tile):
-            _pool(at(scratch, (thread, inputs + c)), band, number, start + c, layout, result)
+    scan, first_band = divmod(task * layout.across, layout.bands)
+    for number in range(first_band, first_band + layout.across):
+        band = band_at(layout, scan // batch, scan % batch, number)
+        for c in range(inputs):
+            _transform_input(at(scratch, (thread, c)), view_of(x, band, c, 1), band.rows, layout)
+        step = tile_size(channels, TILE)
+        for start in range(0, channels, step):
+            tile = min(step, channels - start)
+            correlate(products, source, weights, band.fold, start, tile, band.rows * layout.pitch, layout)
+            for c in range(start, start + tile):
+                _finish(at(scratch, (thread, inputs + c - start)), band, number, c, layout, result)
 
 
-@inline
-def _transform_input(runs: Any, x: np.ndarray, band: Band, c: int, layout: Layout) -> None:
-    for point in range(POINTS):
-        runs[point * layout.stride] = 0
-    for row in range(band.rows + 2):
-        y = band.y + row - 1
+@routine
+def _transform_input(runs: Any, x: View, rows: int, layout: Layout) -> None:
+    clear_runs(runs, layout, 0)
+    for row in range(-1, rows + 1):
         for z in range(0, layout.pitch, WIDTH):
             store_inputs(
-                runs + (1 + row * layout.pitch + z),
+                runs + (1 + (row + 1) * layout.pitch + z),
                 layout.stride,
-                load_padded(x, band, c, band.x - 1, y, z),
-                load_padded(x, band, c, band.x, y, z),
-                load_padded(x, band, c, band.x + 1, y, z),
-                load_padded(x, band, c, band.x + 2, y, z),
-                load_padded(x, band, c, band.x + 3, y, z),
-                load_padded(x, band, c, band.x + 4, y, z),
+                read(x, -1, row, z),
+                read(x, 0, row, z),
+                read(x, 1, row, z),
+                read(x, 2, row, z),
+                read(x, 3, row, z),
+                read(x, 4, row, z),
             )
 
 
 @inline
-def _pool(runs: Any, band: Band, number: int, c: int, layout: Layout, result: Convolved) -> None:
-    """Finish one channel of a band: two rows of four planes at a time, which is two rows of windows."""
+def _finish(runs: Any, band: Band, number: int, c: int, layout: Layout, result: Convolved) -> None:
+    """Turn one channel's products into the results that were asked for."""
+    maxima, positions = view_of(result.maxima, band, c, 2), view_of(result.positions, band, c, 2)
+    if len(result.positions):
+        sums, squares = _pool_and_measure(runs, maxima, positions, band, layout)
+        result.moments[0, band.fold, band.scan, c, number] = sums
+        result.moments[1, band.fold, band.scan, c, number] = squares
+    else:
+        _pool(runs, maxima, band, layout)
+    if len(result.outputs):
+        write_outputs(runs, view_of(result.outputs, band, c, 1), band.rows, layout)
+
+
+@routine
+def write_outputs(runs: Any, outputs: View, rows: int, layout: Layout) -> None:
+    for row in range(rows):
+        for z in range(0, layout.shape[2], WIDTH):
+            write_planes(outputs, row, z, load_outputs(runs + (row * layout.pitch + z), layout.stride))
+
+
+@routine
+def _pool(runs: Any, maxima: View, band: Band, layout: Layout) -> None:
+    for row in range(band.rows // 2):
+        for z in range(0, maxima.shape[2], WIDTH // 2):
+            near, far = _two_rows(runs, row, z, layout)
+            _write_windows(maxima, row, z, _window_maxima(near, far)[0])
+
+
+@routine
+def _pool_and_measure(
+    runs: Any, maxima: View, positions: View, band: Band, layout: Layout
+) -> tuple[float, float]:
+    """Gives the sum and the sum of squares of the band's outputs."""
     size_z = layout.shape[2]
-    training, keep_outputs = len(result.positions) > 0, len(result.outputs) > 0
     # Sums are taken about one of the values, or the variance of a bright, flat scan would cancel.
     pivot = first_lane(load_outputs(runs, layout.stride)[0])
     sums = squares = splat(0)
-    for row in range(0, band.rows, 2):
-        paired = row + 1 < band.rows
-        for z in range(0, size_z, WIDTH):
-            near = load_outputs(runs + (row * layout.pitch + z), layout.stride)
-            far = load_outputs(runs + ((row + 1) * layout.pitch + z), layout.stride)
-            if training:
-                sums, squares = _add_moments(sums, squares, near, pivot, band.planes, size_z - z)
-                if paired:
-                    sums, squares = _add_moments(sums, squares, far, pivot, band.planes, size_z - z)
-            if keep_outputs:
-                store_planes(result.outputs, band, c, row, z, near)
-                if paired:
-                    store_planes(result.outputs, band, c, row + 1, z, far)
-            if paired:
-                maxima, positions = _window_maxima(near, far)
-                _store_windows(result.maxima, band, c, row, z, maxima)
-                if training:
-                    _store_windows(result.positions, band, c, row, z, positions)
-    if training:
-        shift = np.float64(pivot) * (band.planes * band.rows * size_z)
-        result.moments[band.fold, band.scan, c, 0, number] = total(sums) + shift
-        result.moments[band.fold, band.scan, c, 1, number] = total(squares) + pivot * (
-            2 * total(sums) + shift
-        )
+    for row in range((band.rows + 1) // 2):
+        for z in range(0, (size_z + 1) // 2, WIDTH // 2):
+            near, far = _two_rows(runs, row, z, layout)
+            sums, squares = _add_moments(sums, squares, near, pivot, band.planes, size_z - 2 * z)
+            if 2 * row + 1 < band.rows:
+                sums, squares = _add_moments(sums, squares, far, pivot, band.planes, size_z - 2 * z)
+                largest, position = _window_maxima(near, far)
+                _write_windows(maxima, row, z, largest)
+                _write_windows(positions, row, z, position)
+    shift = np.float64(pivot) * (band.planes * band.rows * size_z)
+    return total(sums) + shift, total(squares) + pivot * (2 * total(sums) + shift)
+
+
+@inline
+def _two_rows(runs: Any, row: int, z: int, layout: Layout) -> tuple[Any, Any]:
+    """The outputs under a row of windows from ``z`` on: in each of two rows, four planes."""
+    near = runs + 2 * (row * layout.pitch + z)
+    return load_outputs(near, layout.stride), load_outputs(near + layout.pitch, layout.stride)
 
 
 @inline
@@ -180,18 +206,6 @@ def _larger(earlier: Any, later: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _store_windows(pooled: np.ndarray, band: Band, c: int, row: int, z: int, values: Any) -> None:
-    x, y, count = band.x // 2, (band.y + row) // 2, pooled.shape[5] - z // 2
-    if band.planes >= 2:
-        store_first(at(pooled, (band.fold, band.scan, c, x, y)) + z // 2, count, lower_half(values))
-    if band.planes == PLANES:
-        store_first(at(pooled, (band.fold, band.scan, c, x + 1, y)) + z // 2, count, upper_half(values))
-
-
-@inline
-def store_planes(volumes: np.ndarray, band: Band, c: int, row: int, z: int, values: Any) -> None:
-    """Write a vector for each of a band's planes into (F, B, C, X, Y, Z) volumes."""
-    for plane in range(PLANES):
-        if plane < band.planes:
-            target = at(volumes, (band.fold, band.scan, c, band.x + plane, band.y + row))
-            store_first(target + z, volumes.shape[5] - z, values[plane])
+def _write_windows(pooled: View, row: int, z: int, values: Any) -> None:
+    write(pooled, 0, row, z, lower_half(values))
+    write(pooled, 1, row, z, upper_half(values))

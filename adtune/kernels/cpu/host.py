@@ -6,8 +6,8 @@ from numba.core.codegen import get_host_cpu_features
 FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 X86 = "+sse2" in FEATURES.split(",")
-AVX = "+avx" in FEATURES.split(",")
+AVX2 = "+avx2" in FEATURES.split(",")
 AVX512 = "+avx512f" in FEATURES.split(",")
 
-WIDTH = 16 if AVX512 else 8 if AVX else 4  # floats in a vector register
+WIDTH = 16 if AVX512 else 8 if AVX2 else 4  # floats in a vector register
 REGISTERS = 16 if X86 and not AVX512 else 32

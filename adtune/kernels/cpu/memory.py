@@ -10,7 +10,6 @@ from math import prod
 
 import numpy as np
 from numpy.typing import DTypeLike
-from torch import Tensor
 
 _CACHE_LINE = 64
 _SMALLEST_RECYCLED = 64 * 1024  # bytes
@@ -35,13 +34,6 @@ def release_memory() -> None:
     """Return the blocks that are not in use to the system."""
     with _taking:
         _idle.clear()
-
-
-def array_of(tensor: Tensor) -> np.ndarray:
-    """The tensor as an array whose last axis is contiguous, without a copy if it is so already."""
-    if tensor.stride(-1) != 1:
-        tensor = tensor.contiguous()
-    return tensor.numpy(force=True)
 
 
 def _take(size: int) -> np.ndarray:

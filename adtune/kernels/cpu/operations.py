@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from adtune.kernels.cpu import backward, elu, first_block, forward, sampling
-from adtune.kernels.cpu.memory import array_of
 from adtune.kernels.engine import Pooled
 
 
@@ -30,21 +29,19 @@ def scale_elu(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
 def draw(
     scans: Tensor, rows: Tensor, warp: Tensor | None, gain: Tensor, centre: Tensor, scale: Tensor
 ) -> Tensor:
-    folds, indices = len(rows), array_of(rows)
+    folds, indices = len(rows), _array(rows)
     if not 0 <= indices.min() <= indices.max() < len(scans):
         raise IndexError(f"Rows must be from 0 to {len(scans) - 1}, but are {rows.tolist()}.")
-    maps = (
-        np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp.contiguous(), *rows.shape, 3, 4)
-    )
+    maps = np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp, *rows.shape, 3, 4)
     centre_shape = (1, 1, 1) if centre.numel() == folds else scans.shape[1:]
-    if not scans[0].is_contiguous():  # Copy the scans that are drawn, and not the whole cohort.
-        scans, indices = scans[rows.flatten()].contiguous(), np.arange(rows.numel()).reshape(rows.shape)
+    if not scans.is_contiguous():  # Copy the scans that are drawn, and not the whole cohort.
+        scans, indices = scans[rows.flatten()], np.arange(rows.numel()).reshape(rows.shape)
     batch = sampling.draw_batch(
         _floats(scans, *scans.shape),
         indices,
         maps,
         _floats(gain, *rows.shape),
-        _floats(centre.contiguous(), folds, *centre_shape),
+        _floats(centre, folds, *centre_shape),
         _floats(scale, folds),
     )
     return torch.from_numpy(batch[:, :, None])
@@ -56,14 +53,14 @@ class _ConvolvePool(torch.autograd.Function):
         ctx.from_scans = x.shape[2] == 1 and not ctx.needs_input_grad[0]
         result = _convolve(x, weight, training=True, keep_outputs=not ctx.from_scans)
         ctx.save_for_backward(x, weight, torch.from_numpy(result.outputs), torch.from_numpy(result.positions))
-        sums, squares = (result.moments[:, :, :, power].sum(axis=-1) for power in range(2))
+        sums, squares = result.moments.sum(axis=-1)
         return torch.from_numpy(result.maxima), torch.from_numpy(sums), torch.from_numpy(squares)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *d_pooled: Tensor) -> tuple[Tensor | None, Tensor]:
-        x, weight, *kept = map(array_of, ctx.saved_tensors)
-        upstream = backward.Upstream(*kept, *map(array_of, d_pooled))
+        x, weight, *kept = map(_array, ctx.saved_tensors)
+        upstream = backward.Upstream(*kept, *map(_array, d_pooled))
         if ctx.from_scans:
             return None, torch.from_numpy(first_block.weight_gradient(x, weight, upstream))
         d_x, d_weight = backward.gradients(x, weight, upstream)
@@ -93,10 +90,14 @@ def _convolve(x: Tensor, weight: Tensor, *, training: bool, keep_outputs: bool) 
 def _by_channel(*tensors: Tensor) -> list[np.ndarray]:
     """Each (F, B, C, ...) tensor as contiguous (F B C, voxels)."""
     channels = tensors[0].shape[:3].numel()
-    return [_floats(tensor.contiguous(), *tensor.shape).reshape(channels, -1) for tensor in tensors]
+    return [_floats(tensor, *tensor.shape).reshape(channels, -1) for tensor in tensors]
 
 
 def _floats(tensor: Tensor, *shape: int) -> np.ndarray:
     if tensor.dtype != torch.float32 or tensor.shape != shape:
         raise ValueError(f"Expected float32 of shape {shape}, but got {tensor.dtype} {tuple(tensor.shape)}.")
-    return array_of(tensor)
+    return _array(tensor)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()

@@ -15,7 +15,7 @@ import numpy as np
 from adtune.kernels.cpu.compiling import inline, kernel, routine, with_constant
 from adtune.kernels.cpu.host import REGISTERS, WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, clear, load_first, on_stack, store
+from adtune.kernels.cpu.pointers import at, clear, load_first, on_stack, store, stream
 from adtune.kernels.cpu.products import add_lagged_products
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import splat, total
@@ -113,7 +113,7 @@ def _pad(padded: Any, x: np.ndarray, corner: Any, shape: tuple[int, int, int]) -
         for j in range(size_y):
             source = at(x, (fold, scan, start_x + i, start_y + j)) + start_z
             for z in range(0, pitch, WIDTH):
-                values = load_first(source + z, size_z - z)
+                values = load_first(stream(source + z), size_z - z)
                 store(padded + (i * plane + j * pitch + z), values)
                 sums += values
         clear(padded + (i * plane + size_y * pitch), plane - size_y * pitch + margin)

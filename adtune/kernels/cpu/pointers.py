@@ -1,6 +1,6 @@
 """Pointers into arrays, and the loads and stores of vectors through them.
 
-Nothing here checks bounds. Arrays hold float32 or uint8, and their last axis is contiguous.
+Nothing here checks bounds. Arrays are contiguous, and vectors are held in them as float32 or uint8.
 """
 
 import operator
@@ -74,6 +74,25 @@ def store(_: Any, pointer: Any, vector: Any) -> Any:
         builder.store(values[1], builder.bitcast(values[0], vector.llvm.as_pointer()), align=4)
 
     return types.none(pointer, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Ask for a cache line, at any address. Processors do not foresee masked accesses or short runs."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for_reading, second_level, data = INT(0), INT(2), INT(1)
+        address = builder.bitcast(values[0], cgutils.voidptr_t)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), address, for_reading, second_level, data)
+
+    return types.none(pointer), generate
+
+
+@inline
+def stream(pointer: Any) -> Any:
+    """The same pointer, for a loop that moves steadily along an array. What comes soon is prefetched."""
+    prefetch(pointer + 1024)
+    return pointer
 
 
 @intrinsic
@@ -162,7 +181,7 @@ def _load_first(builder: Any, element: Any, lanes: int, pointer: Any, count: Any
 def _whole_or_masked(
     builder: Any, count: Any, lanes: int, whole: Callable[[], Any], masked: Callable[[Any], Any]
 ) -> None:
-    """Masks are free with AVX-512. Elsewhere they are slow, and kept for the end of a row."""
+    """With AVX-512 a mask is cheaper than a branch. Elsewhere masks are slow, and kept for a row's end."""
     if AVX512:
         masked(lanes_below(builder, count, lanes))
         return

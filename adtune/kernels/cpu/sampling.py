@@ -5,7 +5,7 @@ import numpy as np
 from adtune.kernels.cpu.compiling import kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, load_first, store_first
+from adtune.kernels.cpu.pointers import at, load_first, store_first, stream
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import splat
 from adtune.kernels.cpu.warping import warp_plane
@@ -19,10 +19,7 @@ def draw_batch(
     centre: np.ndarray,
     scale: np.ndarray,
 ) -> np.ndarray:
-    """As ``Engine.draw``, without the channel axis. A ``warp`` of no folds leaves the scans in place.
-
-    Each volume and each warp must be contiguous.
-    """
+    """As ``Engine.draw``, without the channel axis. A ``warp`` of no folds leaves the scans in place."""
     batch = empty(*rows.shape, *scans.shape[1:])
     _draw(current_team(), scans, rows, warp, gain, centre, scale, batch)
     return batch
@@ -67,7 +64,9 @@ def _draw_plane(
     middle = splat(centre[fold, 0, 0, 0])
     for i in range(0, voxels, WIDTH):
         if centre.size > len(centre):
-            middle = load_first(at(centre, (fold, x)) + i, voxels - i)
+            middle = load_first(stream(at(centre, (fold, x)) + i), voxels - i)
         store_first(
-            target + i, voxels - i, (load_first(source + i, voxels - i) * brightness - middle) * factor
+            stream(target + i),
+            voxels - i,
+            (load_first(stream(source + i), voxels - i) * brightness - middle) * factor,
         )

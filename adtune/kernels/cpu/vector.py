@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
-from adtune.kernels.cpu.host import WIDTH
+from adtune.kernels.cpu.host import AVX2, AVX512, WIDTH
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, WIDTH), ir.VectorType(INT, WIDTH)
@@ -129,8 +129,12 @@ def _power_of_two(builder: Any, exponent: Any) -> Any:
 
 
 def _permute(builder: Any, a: Any, lanes: Any) -> Any:
-    # LLVM has no portable shuffle by a variable, but turns this pattern into the processor's.
-    sources = builder.and_(builder.fptosi(lanes, INTS), INTS([WIDTH - 1] * WIDTH))
+    sources = builder.fptosi(lanes, INTS)
+    if AVX512:
+        return call_llvm(builder, "x86.avx512.permvar.sf.512", FLOATS, a, sources)
+    if AVX2:
+        return call_llvm(builder, "x86.avx2.permps", FLOATS, a, sources)
+    sources = builder.and_(sources, INTS([WIDTH - 1] * WIDTH))
     result = FLOATS(None)
     for lane in map(INT, range(WIDTH)):
         value = builder.extract_element(a, builder.extract_element(sources, lane))
