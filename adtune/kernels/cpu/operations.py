@@ -34,6 +34,8 @@ def draw(
         raise IndexError(f"Rows must be from 0 to {len(scans) - 1}, but are {rows.tolist()}.")
     maps = np.empty((0, 0, 3, 4), np.float32) if warp is None else _floats(warp, *rows.shape, 3, 4)
     centre_shape = (1, 1, 1) if centre.numel() == folds else scans.shape[1:]
+    if warp is not None and min(scans.shape[1:]) < 2:
+        raise ValueError(f"A warp needs at least 2 voxels on each axis, but got {tuple(scans.shape[1:])}.")
     if not scans.is_contiguous():  # Copy the scans that are drawn, and not the whole cohort.
         scans, indices = scans[rows.flatten()], np.arange(rows.numel()).reshape(rows.shape)
     batch = sampling.draw_batch(

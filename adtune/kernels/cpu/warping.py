@@ -105,4 +105,5 @@ def _pick(low: Any, high: Any, lanes: Any) -> Any:
 
 @inline
 def _mix(a: Any, b: Any, weight: Any) -> Any:
-    return fma(weight, b - a, a)
+    """Exact at both ends, so that a flip or a shift by whole voxels changes no value."""
+    return fma(weight, b, (1 - weight) * a)
