@@ -20,10 +20,12 @@ def stock_network(
     return nn.Sequential(*layers)
 
 
-def stock_step(network: nn.Module, *, tuned: bool = False) -> Callable[[Tensor, Tensor], Tensor]:
+def stock_step(
+    network: nn.Module, *, tuned: bool = False, bfloat16: bool = True
+) -> Callable[[Tensor, Tensor], Tensor]:
     """A function that trains ``network`` on a batch of scans and labels with Adam, and returns the loss.
 
-    ``tuned`` adds the channels-last layout and bfloat16 autocast.
+    ``tuned`` adds the channels-last layout and, unless ``bfloat16`` is off, autocast to it.
     """
     layout = torch.channels_last_3d if tuned else torch.contiguous_format
     network.to(memory_format=layout)
@@ -31,7 +33,7 @@ def stock_step(network: nn.Module, *, tuned: bool = False) -> Callable[[Tensor, 
 
     def step(scans: Tensor, labels: Tensor) -> Tensor:
         optimiser.zero_grad()
-        with torch.autocast(scans.device.type, torch.bfloat16, enabled=tuned):
+        with torch.autocast(scans.device.type, torch.bfloat16, enabled=tuned and bfloat16):
             loss = nn.functional.cross_entropy(network(scans.to(memory_format=layout)), labels)
         loss.backward()
         optimiser.step()
