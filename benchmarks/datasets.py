@@ -1,6 +1,8 @@
 """Cohorts in memory, for studying the search's defaults without a workspace or Ray."""
 
 import csv
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -39,7 +41,7 @@ class Dataset:
         """The ``FoldData`` and the fresh scans."""
         name, count = filter_name(settings.filter), len(self.folds)
         if name not in self._filtered:
-            self._filtered[name] = np.stack([apply_filter(scan, settings.filter) for scan in self.scans])
+            self._filtered[name] = _stacked(lambda scan: apply_filter(scan, settings.filter), self.scans)
         scans = self._filtered[name]
         classes = int(self.labels.max()) + 1
         data = FoldData(scans[:count], self.labels[:count], np.arange(count), self.folds, classes)
@@ -51,11 +53,15 @@ class Dataset:
         if not len(fresh):
             return None
         engine = choose_engine("fused", torch.device(device))
-        network = Network(settings.architecture, fresh.shape[1:], data.classes, seeds=range(FOLDS), engine=engine)
+        network = Network(
+            settings.architecture, fresh.shape[1:], data.classes, seeds=range(FOLDS), engine=engine
+        )
         for name, value in network.state_dict().items():
             value.copy_(torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in range(FOLDS)])))
         network.to(device).eval()
-        centre, scale = (torch.tensor(weights[f"input.{name}"], device=device) for name in ("centre", "scale"))
+        centre, scale = (
+            torch.tensor(weights[f"input.{name}"], device=device) for name in ("centre", "scale")
+        )
         probabilities = []
         with torch.no_grad():
             for batch in torch.from_numpy(fresh).split(4):
@@ -65,6 +71,11 @@ class Dataset:
         return score("auc", self.fresh_labels, torch.cat(probabilities).cpu().numpy())
 
 
+def _stacked(make, items):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.stack([make(items[0]), *pool.map(make, items[1:])])
+
+
 def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_class=300):
     classes = TASKS[task]
     parts, mask = [], None
@@ -72,7 +83,7 @@ def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_
         phantom = Phantom(seed=phantom_seed, pattern=pattern, voxel_size=voxel_size)
         mask = brain_mask(phantom.grid) > 0
         parts += [(phantom, subject) for subject in phantom.subjects(dict.fromkeys(classes, count))]
-    scans = np.stack([scale_intensity(phantom.scan(subject), mask) for phantom, subject in parts])
+    scans = _stacked(lambda part: scale_intensity(part[0].scan(part[1]), mask), parts)
     subjects = [subject for _, subject in parts]
     labels = np.array([classes.index(subject.diagnosis) for subject in subjects])
     known = per_class * len(classes)

@@ -1,0 +1,70 @@
+"""Train random settings of a space to their last epoch, and keep the learning curves for replays.
+
+Each line of the output has a trial's settings, its pooled out-of-fold AUC after each epoch and, on a
+phantom, its fold ensemble's AUC on fresh subjects. A GPU is used if there is one.
+"""
+
+import argparse
+import json
+import random
+import time
+from pathlib import Path
+
+import torch
+
+from adtune.evaluation.metrics import score
+from adtune.settings import Settings
+from adtune.training.trainer import Trainer
+from adtune.tuning.space_files import load_space
+from benchmarks.datasets import phantom_dataset, table_dataset
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def train(dataset, params, *, seed=0, stop=lambda scores: False):
+    """A trial's record. ``stop`` is asked after each epoch."""
+    settings = Settings.from_params(params)
+    data, _ = dataset.filtered(settings)
+    trainer = Trainer(data, settings, seed=seed, device=DEVICE)
+    scores, fresh = [], None
+    for epoch in trainer.epochs():
+        scores.append(round(score("auc", data.labels, epoch.probabilities), 4))
+        if stop(scores):
+            break
+    else:
+        fresh = dataset.fresh_auc(settings, trainer.weights(), DEVICE)
+    trainer.close()
+    return {"params": params, "scores": scores, "fresh": fresh and round(fresh, 4)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--space", default="default")
+    parser.add_argument("--task", default="mci_nc")
+    parser.add_argument("--table", help="a plain table of aligned scans, in place of the phantom")
+    parser.add_argument("--seed", type=int, default=1, help="of the phantom's people, and of the settings")
+    parser.add_argument("--pattern", type=int, default=0)
+    parser.add_argument("--voxel-size", type=float, default=2.0)
+    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no trial after this")
+    options = parser.parse_args()
+    deadline = time.monotonic() + options.seconds
+
+    if options.table:
+        dataset = table_dataset(options.table, options.task)
+    else:
+        dataset = phantom_dataset(
+            options.task, seed=options.seed, pattern=options.pattern, voxel_size=options.voxel_size
+        )
+    space, chance = load_space(options.space, options.task, {}), random.Random(options.seed)
+    points = [space.draw(chance) for _ in range(options.trials)]
+    with options.out.open("w") as file:
+        for params in points:
+            if time.monotonic() > deadline:
+                break
+            print(json.dumps(train(dataset, params)), file=file, flush=True)
+
+
+if __name__ == "__main__":
+    main()
