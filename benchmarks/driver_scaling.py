@@ -88,9 +88,9 @@ class Meter(Listener):
 def search(folder: Path, compute: Compute, trials: int) -> Meter:
     labels, folds = np.arange(SUBJECTS) % 2, np.arange(SUBJECTS) % 5
     record = SearchRecord(
-        name="scaling", id="scaling", task="ad_nc", space="default", metric="auc", seed=0, cohort="", synthetic=True,
+        name="scaling", id="scaling", task="ad_nc", space="default", metric="auc", seed=0, cohort="",
         subjects=[str(each) for each in range(SUBJECTS)], labels=labels.tolist(), folds=folds.tolist(),
-        trials=trials, started=time.time(), prune=False,
+        trials=trials, started=time.time(), prune=False, synthetic=True,
     )  # fmt: skip
     problem = Problem(
         id="scaling", metric="auc", seed=0, engine="auto", classes=2,
@@ -131,9 +131,8 @@ def main() -> None:
         seconds, cpu, trained = marks[last - 1] - marks[first - 1]
         cost = cpu / (trained / TRIAL_SECONDS)
         busy = trained / seconds / options.slots
-        print(
-            f"{f'{first} to {last}':>14} {busy:>11.1%} {1000 * cost:>16.1f} {0.9 * TRIAL_SECONDS / cost:>25.0f}"
-        )
+        most = 0.9 * TRIAL_SECONDS / cost
+        print(f"{first:>6} to {last:>4} {busy:>11.1%} {1000 * cost:>16.1f} {most:>25.0f}")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def leaderboard(rows: Sequence[Row], metric: str, *, wrap: bool) -> Table:
         table.add_column(title, no_wrap=True, justify="left" if title == "State" else "right")
     table.add_column("Settings", no_wrap=not wrap, ratio=1)
     for row in rows:
-        settings = Text(spelled(row.params, varying or None))
+        settings = Text(spelled(row.params, varying or keys))
         table.add_row(
             str(row.number), row.state, row.epochs, row.score, settings, style=_STYLES.get(row.state)
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import ray
 
-from adtune.errors import InputError
+from adtune.errors import InputError, RunError
 from adtune.settings import Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning import resources
@@ -94,11 +94,17 @@ class Dispatcher:
         placement = self.placements[key]
         if placement.node is None:
             self._greet(placement, actor, result)
+        if result["outcome"] is None and placement.threads:
+            self.lose(key, RunError("The worker did not receive the scans."))
+            return False
         try:
             if result["outcome"] is None:
                 goes_on = self._begin(placement)
             else:
                 goes_on = self.conductor.advance(placement.trial, result["outcome"], placement)
+        except ray.exceptions.RayTaskError as error:
+            self.conductor.fail(placement.trial, f"Its weights could not be handed over: {error.cause!r}")
+            goes_on = False
         except ray.exceptions.RayError:
             return True  # The worker died while it handed something over. Tune will tell us so.
         if not goes_on:

@@ -55,7 +55,7 @@ def parse_dimensions(content: Mapping[str, object]) -> Dimensions:
 
 
 def _dimension(key: Key, form: object) -> Dimension:
-    if isinstance(form, Mapping) and any(_word(each).startswith(_RANGE_KEYS) for each in form):
+    if isinstance(form, Mapping) and any(_word(each).startswith((*_RANGE_KEYS, "min")) for each in form):
         return _range(key, _mapping(form, "A range", ""))
     options: dict[Value, Dimensions] = {}
     for item in form if isinstance(form, list | tuple) else [form]:

@@ -1,0 +1,155 @@
+"""Searches through the Python API, on one real embedded Ray that the module shares."""
+
+import json
+import os
+from dataclasses import asdict
+
+import numpy as np
+import psutil
+import pytest
+
+import adtune
+from adtune.api.search import sharing_ray
+from adtune.errors import InputError, RunError
+from adtune.evaluation.metrics import score
+from adtune.tuning import conductor
+from adtune.tuning.listeners import Listener
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.ledger import Ledger, open_ledger
+from adtune.workspace.root import open_workspace
+
+SMALL = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 3, "dense": "none"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_ray():
+    with sharing_ray():
+        yield
+
+
+@pytest.fixture
+def search(imported, tmp_path):
+    def run(space=None, task="ad_nc", **options):
+        path = tmp_path / "space.yaml"
+        path.write_text(json.dumps(SMALL | (space or {})))
+        quiet = {"cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
+        return adtune.search(task, space=path, workspace=imported, **quiet | options)
+
+    return run
+
+
+def ledger_of(workspace, name=None):
+    return open_ledger(open_workspace(workspace), name)
+
+
+def test_corrupting_the_test_scans_or_reordering_the_trials_changes_no_result(search, imported):
+    space = {"filter": ["none", "box"], "augmentation": "zoom", "dropout": 0.2}
+    first = search(space, name="first")
+
+    cohort = load_cohort(open_workspace(imported))
+    sealed = [scan for scan in cohort.scans if scan.split == "test"]
+    assert sealed
+    for scan in sealed:
+        cohort.path(scan).write_bytes(b"not a scan")
+    for fitted in (imported / "baselines").iterdir():
+        fitted.unlink()
+    second = search(space | {"filter": ["box", "none"]}, name="second")
+
+    for one, other in zip(first.trials, reversed(second.trials), strict=True):
+        assert (one.params, one.scores, one.losses) == (other.params, other.scores, other.losses)
+        np.testing.assert_array_equal(
+            ledger_of(imported, "first").predictions(one.number),
+            ledger_of(imported, "second").predictions(other.number),
+        )
+    assert [each.scores for each in first.baselines] == [each.scores for each in second.baselines] != []
+
+
+def test_a_mixed_space_in_which_one_trial_diverges(search, imported, tmp_path):
+    import timm
+    from safetensors.torch import save_file
+
+    weights = tmp_path / "backbone.safetensors"
+    save_file(timm.create_model("test_resnet").state_dict(), weights)
+    diverging = {"sgd": {"learning_rate": 1000, "weight_decay": 1, "batch_size": 1}}
+    models = [
+        {"cnn3d": {"optimiser": ["adam", diverging]}},
+        {"cnn2d": {"slice_step": 4}},
+        {"transfer": {"backbone": "test_resnet", "weights": str(weights), "slice_step": 7}},
+    ]
+    found = search({"model": models}, task="ad_mci_nc")
+
+    assert [trial.state for trial in found.trials] == ["complete", "failed", "complete", "complete"]
+    assert "diverged" in found.trials[1].reason
+    assert [np.sum(trial.slice_confusion or 0) for trial in found.trials] == [0, 0, 36 * 4, 36 * 2]
+    assert found.corrected.low <= found.corrected.balanced_accuracy <= found.corrected.high
+    assert asdict(adtune.status(workspace=imported)) == asdict(found)
+    assert search({"model": models}, task="ad_mci_nc").trials == found.trials
+
+
+def test_a_killed_worker_costs_no_epoch_and_then_time_ends_the_search(search, monkeypatch):
+    monkeypatch.setattr(conductor, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(conductor, "_CHECKPOINT_COST", np.inf)
+
+    class Killer(Listener, list):
+        def epoch_ended(self, number, report):
+            self.append(report.epoch)
+            if self == [1, 2]:
+                for child in psutil.Process().children(recursive=True):
+                    if child.name().startswith("ray::TrialActor"):
+                        child.kill()
+
+    epochs = Killer()
+    found = search({"dropout": {"low": 0, "high": 0.5}}, time=0.01, listeners=[epochs])
+    assert epochs == [1, 2, 2, 3]  # It died before it could hand over the second epoch.
+    assert [(trial.state, len(trial.scores)) for trial in found.trials] == [("complete", 3)]
+    assert found.asked is None
+
+
+def test_a_full_disk_is_named(search, imported, monkeypatch):
+    def sync(handle):
+        raise OSError(28, "No space left on device")
+
+    class Filler(Listener):
+        def trial_ended(self, record):
+            monkeypatch.setattr(os, "fsync", sync)
+
+    with pytest.raises(RunError, match="The disk is full"):
+        search({"dropout": [0, 0.5]}, listeners=[Filler()])
+    assert [trial.number for trial in adtune.status(workspace=imported).trials] == [1]
+
+
+def test_gpus_that_are_not_there_are_refused_and_leave_the_name_free(search, imported):
+    with pytest.raises(InputError, match="A trial needs 1 CPU and 1 GPU"):
+        search(gpus=None, gpus_per_trial=1)
+    assert not (imported / "searches" / "ad_nc").exists()
+
+
+def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imported):
+    found = search({"normalisation": "image", "learning_rate": 0.01}, nested=True)
+    ledger = ledger_of(imported)
+    inner = [Ledger(ledger.folder / "nested" / str(fold + 1)) for fold in range(5)]
+    for subject, fold in zip(ledger.search.subjects, ledger.search.folds, strict=True):
+        assert [subject in each.search.subjects for each in inner] == [each != fold for each in range(5)]
+    assert found.nested.auc.value == score("auc", np.array(ledger.search.labels), ledger.nested_predictions())
+    assert found.nested.auc.value > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"task": "ad-nc"}, "Did you mean 'ad_nc'"),
+        ({"metric": "aucc"}, "Did you mean 'auc'"),
+        ({"trials": 0}, "'trials' must be"),
+        ({"seed": -1}, "'seed' must be"),
+        ({"time": "90"}, "with its unit"),
+        ({"engine": "fast"}, "'engine' cannot be"),
+        ({"name": "../up"}, "cannot be named"),
+        ({"set": {"depth": 6}}, "depth of at most 3"),
+        ({"set": {"dropuot": 0}}, "--set: Unknown key 'dropuot'"),
+        ({"set": {"model": "transfer", "weights": "absent.pth"}}, "could not be read from the file"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_kept(search, imported, options, message):
+    with pytest.raises(InputError, match=message):
+        search(**options)
+    assert not list(imported.glob("searches/*"))

@@ -1,0 +1,40 @@
+import io
+
+from rich.console import Console
+
+from adtune.cli.live import LiveTable
+from adtune.tuning.listeners import EpochReport
+from adtune.workspace.ledger import write_ledger
+from adtune.workspace.ledger_records import Links, SearchRecord, TrialRecord
+
+
+def test_the_table_shows_running_and_ended_trials_the_best_and_the_time_left(tmp_path):
+    search = SearchRecord(
+        name="study", id="", task="ad_nc", space="", metric="auc", seed=0, cohort="", synthetic=True,
+        subjects=[], labels=[], folds=[], trials=9, started=0,
+    )  # fmt: skip
+    ledger = write_ledger(tmp_path, search)
+    console = Console(file=io.StringIO(), force_terminal=True, width=120, color_system=None)
+    table = LiveTable(console)
+    table.search_started(ledger, Links())
+    table.budget_known(9, 600)
+    for number, state, score in [(1, "complete", 0.7), (2, "pruned", 0.9)]:
+        table.trial_started(number, {})
+        table.trial_ended(TrialRecord(number=number, state=state, params={"depth": 3}, epochs=2, score=score))
+    table.trial_started(3, {"depth": 3, "weights": "[red]file"})
+    table.epoch_ended(
+        3, EpochReport(epoch=1, epochs=4, score=0.6, loss=1, learning_rate=1, scan_steps=1, seconds=1)
+    )
+    table.search_ended(ledger)
+
+    with console.capture() as shown:
+        console.print(table.view())
+    headline, _, *rows = shown.get().splitlines()
+    assert headline.startswith(
+        "study (synthetic): 2 of 9 trials, best so far 0.700 (trial 1, uncorrected), about"
+    )
+    assert [row.split() for row in rows] == [
+        ["3", "running", "1/4", "0.600", "weights=[red]file"],
+        ["1", "complete", "2", "0.700"],
+        ["2", "pruned", "2", "0.900"],
+    ]

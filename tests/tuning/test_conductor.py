@@ -1,0 +1,186 @@
+"""The driver's rules, on a real ledger and real training, with no Ray in between."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from adtune.errors import InputError, RunError
+from adtune.evaluation.metrics import score
+from adtune.tuning import conductor as conducting
+from adtune.tuning.conductor import ATTEMPTS, HOPELESS_FAILURES, Conductor
+from adtune.tuning.continuing import continuing, new_record
+from adtune.tuning.listeners import EpochReport, Listener
+from adtune.tuning.messages import Assignment, Failure, Outcome
+from adtune.tuning.nested import inner_records
+from adtune.tuning.running import Plan, inputs_of
+from adtune.tuning.space_syntax import parse_space
+from adtune.tuning.trial import TrialRun, failure_of
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.ledger import Ledger, write_ledger
+from adtune.workspace.root import open_workspace
+
+SPACE = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 10, "dropout": {"low": 0, "high": 0.5}}
+
+
+@pytest.fixture
+def plan(imported_once):
+    cohort = load_cohort(open_workspace(imported_once))
+    return Plan(cohort=cohort, space=parse_space(SPACE, "ad_nc"), points=[], engine="torch")
+
+
+@pytest.fixture
+def record(plan):
+    return new_record("first", plan.cohort, "ad_nc", plan.space, metric="auc", seed=0, prune=True)
+
+
+class Worker:
+    def snapshot(self):
+        return {"state": np.zeros(1)}
+
+    def weights(self):
+        return {"weights": np.arange(6.0).reshape(2, 3).T}
+
+
+def outcome(epoch, value, **changes):
+    report = EpochReport(
+        epoch=epoch, epochs=10, score=value, loss=1, learning_rate=1, scan_steps=1, seconds=1
+    )
+    return Outcome(report=report, predictions=np.full((24, 2), value), fold_scores=[value] * 5, **changes)
+
+
+def begin(conductor):
+    conductor.peek()
+    trial = conductor.take()
+    return trial, conductor.start(trial)
+
+
+def play(conductor, value, **changes):
+    trial, _ = begin(conductor)
+    epoch = 1
+    while conductor.advance(trial, outcome(epoch, value, **changes), Worker()):
+        epoch += 1
+    return conductor.ledger.trial(trial.number)
+
+
+def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    for value in np.linspace(0.6, 0.9, 12):
+        assert play(conductor, value).state == "complete"
+    ledger = Ledger(tmp_path)
+    poor = play(Conductor(ledger, plan.space), 0.1)
+    assert (poor.number, poor.state) == (13, "pruned")
+    assert ledger.predictions(13).shape == (poor.epochs, 24, 2)
+    assert [path.name for path in tmp_path.glob("*/*.safetensors")] == ["12.safetensors"]
+    assert ledger.weights(12)["weights"].tolist() == [[0, 3], [1, 4], [2, 5]]
+
+    assert play(Conductor(ledger, plan.space), 0.1, interruptible=False).state == "complete"
+    unpruned = write_ledger(tmp_path, replace(record, prune=False))
+    assert play(Conductor(unpruned, plan.space), 0.1).state == "complete"
+
+
+def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, record, monkeypatch):
+    monkeypatch.setattr(conducting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(conducting, "_CHECKPOINT_COST", np.inf)
+    problem, scans = inputs_of(record, plan)
+    volumes = np.stack([scans.read(index) for index in range(scans.count)])
+
+    class Epochs(Listener, list):
+        def epoch_ended(self, number, report):
+            self.append(report.epoch)
+
+    def train(folder, most=10):
+        epochs = Epochs()
+        conductor = Conductor(write_ledger(folder, record), plan.space, [epochs])
+        trial, snapshot = begin(conductor)
+        run = TrialRun(Assignment(problem=problem, params=trial.params), volumes, snapshot=snapshot)
+        while conductor.advance(trial, run.advance(), run.trainer) and len(epochs) < most:
+            pass
+        run.trainer.close()
+        return epochs
+
+    assert train(tmp_path / "whole") == list(range(1, 11))
+    assert train(tmp_path / "cut", most=7) == list(range(1, 8))
+    assert train(tmp_path / "cut") == [8, 9, 10]
+    whole, cut = Ledger(tmp_path / "whole"), Ledger(tmp_path / "cut")
+    assert cut.trial(1).losses == whole.trial(1).losses
+    np.testing.assert_array_equal(cut.predictions(1), whole.predictions(1))
+    assert cut.trial(1).score == score("auc", problem.labels, cut.predictions(1)[-1])
+    assert not list((cut.folder / "unfinished").iterdir())
+
+
+def test_a_trial_whose_workers_keep_dying_fails_alone(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, replace(record, trials=2)), plan.space)
+    for _ in range(ATTEMPTS):
+        trial, _ = begin(conductor)
+        assert trial.number == 1
+        conductor.advance(trial, outcome(1, 0.5), Worker())
+        conductor.lose(trial, "Killed.")
+    play(conductor, 0.7)
+    failed, complete = conductor.ledger.trials()
+    assert (failed.state, failed.epochs, failed.score, complete.state) == ("failed", 1, None, "complete")
+    assert "Killed." in failed.reason
+    assert conductor.peek() is None
+
+
+def test_a_search_whose_trials_all_fail_stops_early_with_the_reason(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    with pytest.raises(RunError, match=r"(?s)Every trial has failed.*trial 1: Out of memory"):
+        while True:
+            conductor.advance(begin(conductor)[0], failure_of(MemoryError()), Worker())
+    assert len(conductor.ledger.trials()) == HOPELESS_FAILURES
+
+
+def test_failures_do_not_stop_a_search_that_has_a_result(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    play(conductor, 0.7)
+    for _ in range(2 * HOPELESS_FAILURES):
+        conductor.advance(begin(conductor)[0], Failure("Diverged."), Worker())
+    assert conductor.peek().number == 2 * HOPELESS_FAILURES + 2
+
+
+@pytest.mark.parametrize("writes", range(3))
+def test_a_disk_that_fills_at_any_write_leaves_the_ledger_whole(tmp_path, plan, record, monkeypatch, writes):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    play(conductor, 0.6)
+    interrupted = conductor.peek().params
+    allowed = iter(range(writes))
+
+    def sync(handle):
+        if next(allowed, None) is None:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", sync)
+        play(conductor, 0.9)
+    with continuing(tmp_path, record, trials=None) as ledger:
+        assert [path.name for path in tmp_path.glob("*/*.safetensors")] == ["1.safetensors"]
+        assert play(Conductor(ledger, plan.space), 0.9).params == interrupted
+        assert ledger.winner().number == 2
+
+
+def test_other_settings_under_a_used_name_are_refused_with_the_differences(tmp_path, plan, record):
+    with continuing(tmp_path, record, trials=3):
+        pass
+    other = replace(record, id="other", seed=1, definition=record.definition | {"depth": [2, 3]})
+    message = r"seed: was 0, now 1\n  depth: was 2, now \[2, 3\]"
+    with pytest.raises(InputError, match=message), continuing(tmp_path, other, trials=3):
+        pass
+    assert Ledger(tmp_path).search.id == record.id
+
+
+def test_the_budget_is_kept_unless_another_or_a_time_is_given(tmp_path, record):
+    budgets = []
+    for options in ({"trials": 3}, {"trials": None}, {"trials": 9}, {"trials": None, "timed": True}):
+        with continuing(tmp_path, record, **options) as ledger:
+            budgets.append(ledger.search.trials)
+    assert budgets == [3, 3, 9, None]
+
+
+def test_an_inner_search_reaches_no_scan_of_its_outer_fold(plan, record):
+    for fold, inner in enumerate(inner_records(record, plan)):
+        others = {subject for subject, own in zip(record.subjects, record.folds, strict=True) if own != fold}
+        assert set(inner.subjects) == others
+        assert inputs_of(inner, plan)[1].count == len(others)
+        assert set(inner.folds) == set(range(5))

@@ -1,0 +1,81 @@
+import pytest
+
+from adtune.errors import InputError
+from adtune.settings import Settings
+from adtune.training.footprint import Footprint, estimate
+from adtune.tuning.forecast import duration, forecast
+from adtune.tuning.resources import (
+    GB,
+    Compute,
+    Node,
+    Request,
+    host_bytes,
+    memory_for,
+    places_for,
+    request_for,
+)
+from adtune.tuning.space_files import load_space
+
+SMALL = Footprint(parameters=20_000, fold_bytes=GB // 10, epoch_flops=1)
+LARGE = Footprint(parameters=231_000_000, fold_bytes=3_700_000_000, epoch_flops=1)
+LAPTOP = [Node("a", cpus=8, gpus=0, memory=16 * GB)]
+GPUS = [Node("head", 0, 0, 8 * GB), Node("a", 16, 2, 64 * GB)]
+
+
+@pytest.mark.parametrize(
+    ("footprint", "nodes", "compute", "at_once", "expected"),
+    [
+        (SMALL, LAPTOP, Compute(), 10, Request(1)),
+        (SMALL, LAPTOP, Compute(), 1, Request(8)),
+        (SMALL, LAPTOP, Compute(cpus=4), 1, Request(4)),
+        (SMALL, LAPTOP * 3, Compute(), 1, Request(8)),
+        (LARGE, LAPTOP, Compute(), 10, Request(6)),
+        (SMALL, LAPTOP, Compute(cpus_per_trial=3), 1, Request(3)),
+        (SMALL, GPUS, Compute(), 10, Request(1, 0.25)),
+        (SMALL, GPUS, Compute(), 2, Request(1, 1)),
+        (LARGE, GPUS, Compute(), 10, Request(1, 1)),
+        (SMALL, GPUS, Compute(gpus=0), 16, Request(1)),
+        (SMALL, GPUS, Compute(gpus_per_trial=0), 16, Request(1)),
+        (SMALL, GPUS[:1], Compute(gpus=4), 10, Request(1, 0.25)),  # for an autoscaler to meet
+    ],
+)
+def test_requests(footprint, nodes, compute, at_once, expected):
+    assert request_for(footprint, GB // 2, nodes, compute, at_once) == expected
+
+
+def test_limits_hold_against_the_queue_for_an_autoscaler():
+    request = Request(1, 0.25)
+    assert places_for(request, GPUS, Compute(), extra=4) == 12
+    assert places_for(request, GPUS, Compute(gpus=1), extra=4) == 4
+    assert places_for(request, GPUS, Compute(cpus=3), extra=4) == 3
+
+
+def test_the_papers_largest_network_runs_fold_by_fold_even_on_a_large_machine():
+    [params] = load_space("paper-3d", "ad_mci").grid(1)
+    footprint = estimate(Settings.from_params(params), (79, 95, 69), 2, 180)
+    assert 5 * footprint.fold_bytes > memory_for(Request(2), Node("a", 2, 0, 512 * GB))
+    assert 7 * GB < host_bytes(footprint) < 10 * GB
+
+
+@pytest.mark.parametrize(
+    "options", [{"cpus": 0}, {"gpus": -1}, {"gpus_per_trial": 2}, {"cpus": 2, "cpus_per_trial": 3}]
+)
+def test_impossible_limits_are_refused(options):
+    with pytest.raises(InputError, match=r"--[cg]pus"):
+        Compute(**options)
+
+
+def test_a_forecast_grows_with_the_work():
+    def cost(trials, **params):
+        return forecast(
+            [Settings.from_params(params)], (79, 95, 69), 2, 180, trials=trials, prune=False, engine="auto"
+        )
+
+    assert cost(2, epochs=30).core_seconds == pytest.approx(6 * cost(1, epochs=10).core_seconds)
+    assert cost(1, feature_maps=32).trial_bytes > cost(1, feature_maps=4).trial_bytes
+    assert [duration(seconds) for seconds in (12, 600, 9000, 259200)] == [
+        "12 s",
+        "10 min",
+        "2.5 h",
+        "3.0 days",
+    ]

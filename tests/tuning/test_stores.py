@@ -1,0 +1,36 @@
+from contextlib import closing
+
+import numpy as np
+
+from adtune.preprocessing.filters import apply_filter
+from adtune.settings import Architecture, Filter
+from adtune.tuning import stores as storing
+from adtune.tuning.stores import Scans, Stores, fetch_backbones
+
+VOLUMES = np.random.default_rng(0).random((3, 5, 6, 7), np.float32)
+
+
+def test_each_setting_is_filtered_once_and_the_least_recent_is_forgotten(monkeypatch):
+    monkeypatch.setattr(storing, "KEPT_BYTES", 2 * VOLUMES.nbytes)
+    reads = []
+
+    def read(index):
+        reads.append(index)
+        return VOLUMES[index]
+
+    with closing(Stores(Scans(3, (5, 6, 7), read), {}, 2)) as stores:
+        stores.open(lambda cohort: cohort)
+        passes = []
+        for name in ("box", "none", "box", "median", "box", "none"):
+            cohort = stores.cohort(Filter(filter=name)).result()
+            np.testing.assert_array_equal(cohort[2], apply_filter(VOLUMES[2], Filter(filter=name)))
+            passes.append(len(reads) // 3)
+    assert passes == [1, 2, 2, 3, 3, 4]
+
+
+def test_a_backbone_is_fetched_once_and_only_for_transfer_models(monkeypatch):
+    fetched = []
+    monkeypatch.setattr("adtune.models.backbone.fetch_backbone", lambda each: fetched.append(each.backbone))
+    transfers = [Architecture(model="transfer", backbone="resnet18", dropout=rate) for rate in (0, 0.5)]
+    fetch_backbones([Architecture(), *transfers])
+    assert fetched == ["resnet18"]
