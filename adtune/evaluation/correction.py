@@ -38,7 +38,7 @@ class Bootstrap:
 def bootstrap(
     labels: np.ndarray, trials: Sequence[np.ndarray], metric: str, *, seed: int, resamples: int = RESAMPLES
 ) -> Bootstrap:
-    """``trials`` holds the last out-of-fold probabilities (S, classes) of complete and pruned trials, in order.
+    """``trials`` holds each complete or pruned trial's last out-of-fold probabilities (S, classes), in order.
 
     Leaving out the pruned ones would keep only trials that all the subjects, left out or not, had favoured.
     """

@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 
 MODEL_FORMAT = 1
 _CARD, _WEIGHTS, _TRAINED = "model.json", "weights.safetensors", "trained.npy"
+# Threads may read and filter scans side by side, but a network uses every core by itself.
+_NETWORK_TURN = Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Prediction:
-    """``trained_on`` is None if the model cannot tell. ``sealed`` marks a scan of the workspace's test set."""
+    """``trained_on`` is None if the model cannot tell. ``sealed`` marks a scan of the test set."""
 
     path: str
     label: str
@@ -96,9 +99,9 @@ class Model:
 
     def score(self, volume: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A prepared scan's calibrated (classes,) probabilities, and its slices' raw (slices, classes)."""
-        slices = self.ensemble.slice_probabilities(self.filtered(volume)[None])[:, 0].mean(
-            0, dtype=np.float64
-        )
+        scans = self.filtered(volume)[None]
+        with _NETWORK_TURN:
+            slices = self.ensemble.slice_probabilities(scans)[:, 0].mean(axis=0, dtype=np.float64)
         return self.card.calibration.apply(slices.mean(axis=0)), slices
 
     def prediction(self, path: PathLike, volume: np.ndarray) -> Prediction:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -78,19 +77,14 @@ def list_scans(paths: PathLike | Iterable[PathLike]) -> list[Path]:
 def apply_to_files(
     model: Model, work: Callable[[Path, PreparedScan], Result], paths: Sequence[Path], *, skip_unusable: bool
 ) -> tuple[dict[int, Result], tuple[Note, ...]]:
-    """What ``work`` gives for each usable scan, by its position, and notes on the others.
-
-    Files are prepared on all cores. ``work`` takes one at a time, since a network uses the cores itself.
-    """
-    turn = Lock()
+    """What ``work`` gives for each usable scan, by its position, and notes on the others. Uses all cores."""
 
     def attempt(path: Path) -> Result | Note:
         try:
             prepared = prepare_scan(path, model.preparation)
         except ScanError as error:
             return error.note
-        with turn:
-            return work(path, prepared)
+        return work(path, prepared)
 
     outcomes = for_each(attempt, paths, "Scoring")
     unusable = tuple(outcome for outcome in outcomes if isinstance(outcome, Note))

@@ -45,7 +45,7 @@ def relevance(
 
 
 def mean_relevance(workspace: Workspace, ledger: Ledger) -> RelevanceMaps:
-    """Each class's mean map over some of its cross-validation subjects, each from the fold that held it out."""
+    """Each class's mean map over some cross-validation subjects, each from the fold that held it out."""
     model = load_model(workspace, ledger)
     file = ledger.folder / f"relevance-{model.card.trial}.npz"
     if not file.exists():

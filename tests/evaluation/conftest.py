@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 import adtune
 from adtune.evaluation.metrics import by_subject, score
+from adtune.models.backbone import fetch_backbone
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import classes_of
@@ -39,7 +40,7 @@ SMALL_NETWORK = {
 
 @pytest.fixture(scope="session")
 def train():
-    def add_trial(workspace, name="ad_nc", task="ad_nc", *, state="complete", seed=0, **changes):
+    def add_trial(workspace, name="ad_nc", task="ad_nc", **changes):
         """Train one more trial of the search, which is started if need be. Returns its ledger."""
         home = open_workspace(workspace)
         cohort = load_cohort(home)
@@ -53,13 +54,14 @@ def train():
         data = FoldData(
             scans, people.labels[owners], owners, np.array(search.folds)[owners], len(classes_of(task))
         )
-        trainer = Trainer(data, settings, seed=seed)
+        backbone = fetch_backbone(settings.architecture) if "backbone" in params else None
+        trainer = Trainer(data, settings, seed=0, backbone=backbone)
         epochs = list(trainer.epochs())
         predictions = np.array([by_subject(epoch.probabilities, owners) for epoch in epochs], np.float32)
         slices = epochs[-1].slice_confusion
         record = TrialRecord(
             number=len(ledger.trials()) + 1,
-            state=state,
+            state="complete",
             params=params,
             epochs=len(epochs),
             score=score("auc", people.labels, predictions[-1]),

@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+from safetensors.torch import save_file
 
 import adtune
 from adtune.evaluation.relevance import mean_relevance
@@ -55,3 +56,16 @@ def test_an_exported_model_explains_scans_that_share_a_name(trained, people, tmp
     assert len({each.map for each in result.scans}) == 2 and result.mean is None
     with pytest.raises(adtune.InputError, match="Give a scan"):
         adtune.explain(**options)
+
+
+def test_a_transfer_model_is_exported_whole_and_explains_a_scan(imported, train, people, tmp_path):
+    timm = pytest.importorskip("timm")
+    backbone = tmp_path / "private-name.safetensors"
+    save_file(timm.create_model("test_resnet").state_dict(), backbone)
+    transfer = {"model": "transfer", "backbone": "test_resnet", "weights": str(backbone)}
+    train(imported, **transfer, slice_step=4, batch_size=32, epochs=1)
+    backbone.unlink()
+    model = adtune.export(tmp_path / "model", workspace=imported).path
+    assert "private-name" not in (model / "model.json").read_text()
+    result = adtune.explain(people["cv"].scans[0].source, model=model, out=tmp_path, workspace=imported)
+    assert nibabel.load(result.scans[0].map).get_fdata().any()
