@@ -29,6 +29,7 @@ def import_cohort(
     max_days: int = MAX_DAYS,
     exclude: str | Sequence[str] = (),
     frames: str | None = None,
+    assume_orientation: bool = False,
     align: str = AUTO,
     template: PathLike | None = None,
     reference: PathLike = BRAIN,
@@ -55,7 +56,14 @@ def import_cohort(
         exclude=_listed(exclude),
     )
     window = parse_window(frames) if frames else None
-    wishes = Wishes(align, Path(template) if template else None, str(reference), voxel_size, window)
+    wishes = Wishes(
+        align=align,
+        template=Path(template) if template else None,
+        reference=str(reference),
+        voxel_size=voxel_size,
+        window=window,
+        assume_orientation=assume_orientation,
+    )
     rule = SplitRule(test_fraction, cv_per_class, seed)
     home = find_workspace(workspace)
     collection = gather([tables] if isinstance(tables, str | OsPathLike) else tables, images, selection)

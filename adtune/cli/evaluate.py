@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from adtune.cli.import_cohort import Texts, _pairs
+from adtune.cli.import_cohort import Texts, parse_pairs
 from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
 from adtune.cli.output import emit
 from adtune.cli.predict import CsvOption, SkipOption, show_skipped
@@ -40,8 +40,8 @@ def evaluate(
         name,
         on=on or None,
         images=images,
-        columns=dict(_pairs("--column", column)),
-        labels=dict(_pairs("--label", label)),
+        columns=dict(parse_pairs("--column", column)),
+        labels=dict(parse_pairs("--label", label)),
         tracer=tracer,
         visits=visits,
         skip_unusable=skip_unusable,

@@ -34,6 +34,9 @@ def import_cohort(
     frames: Annotated[
         str | None, Option(metavar="FROM-TO", help="Minutes of a dynamic scan to average. Default: all.")
     ] = None,
+    assume_orientation: Annotated[
+        bool, Option("--assume-orientation", help="Accept files with no orientation among others.")
+    ] = False,
     align: Annotated[
         str, Option(metavar="auto|register|none", help="auto decides from the images.")
     ] = "auto",
@@ -62,19 +65,20 @@ def import_cohort(
     from adtune.api.import_cohort import import_cohort
 
     allowed = defaultdict(list)
-    for name, value in _pairs("--where", where):
+    for name, value in parse_pairs("--where", where):
         allowed[name].append(value)
     summary = import_cohort(
         tables,
         images=images,
-        columns=dict(_pairs("--column", column)),
-        labels=dict(_pairs("--label", label)),
+        columns=dict(parse_pairs("--column", column)),
+        labels=dict(parse_pairs("--label", label)),
         where=allowed,
         tracer=tracer,
         visits=visits,
         max_days=max_days,
         exclude=exclude or (),
         frames=frames,
+        assume_orientation=assume_orientation,
         align=align,
         template=template,
         reference=reference,
@@ -89,7 +93,7 @@ def import_cohort(
     emit(summary, show_cohort, as_json=as_json)
 
 
-def _pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
+def parse_pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
     pairs = []
     for text in texts or []:
         name, equals, value = text.partition("=")

@@ -8,6 +8,7 @@ from adtune.cohorts.grids import Grid
 
 _THUMBNAIL_VOXEL_MM = 8
 _THUMBNAIL_SIZES = (12, 32)
+_LEAST_BRAIN_RADIUS_MM = 45
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Reference:
         positions = np.indices(picture.shape).reshape(3, -1).T * spacing
         self._positions = np.column_stack([positions - positions.mean(axis=0), np.ones(len(positions))])
 
+        # A header may understate the voxel size, as an identity affine does. Offsets are judged as if the
+        # brain were life-sized, but a voxel's worth is always tolerated as 4 mm would be.
+        inside = positions[self._brain.ravel()]
+        radius = np.linalg.norm(inside - inside.mean(axis=0), axis=1).mean()
+        self._magnification = max(1, min(_LEAST_BRAIN_RADIUS_MM / (radius or 1), 4 / grid.voxel_mm.max()))
+
         # To first order, a moved copy is the reference plus its gradient times the move. The other terms
         # absorb differences in gain, background and sharpness.
         smooth = _soften(self._picture)
@@ -64,7 +71,7 @@ class Reference:
         correlation = np.corrcoef(picture.ravel(), self._picture.ravel())[0, 1]
         gain, _, _, *move = self._solver @ _soften(picture).ravel()
         shifts = self._positions[self._brain.ravel()] @ np.reshape(move, (3, 4)).T
-        offset = np.linalg.norm(shifts, axis=1).mean() / gain if gain > 0 else np.inf
+        offset = self._magnification * np.linalg.norm(shifts, axis=1).mean() / gain if gain > 0 else np.inf
         inside = picture[self._brain]
         missing = np.mean(inside <= 0.1 * np.percentile(inside, 90))
         return Likeness(float(correlation), float(offset), float(missing))

@@ -34,6 +34,7 @@ class Wishes:
     reference: str = BRAIN
     voxel_size: float | None = None
     window: Window | None = None
+    assume_orientation: bool = False
 
     def __post_init__(self) -> None:
         if self.align not in (AUTO, REGISTER, NONE):
@@ -91,21 +92,28 @@ def _fits_once_registered(sample: Sequence[Path], recipe: Recipe) -> bool:
 def _template_recipe(grids: Sequence[Grid], wishes: Wishes) -> Recipe:
     finest = round(float(np.median([grid.voxel_mm.min() for grid in grids])), 2)
     grid = standard_grid(wishes.voxel_size or (finest if finest >= _COARSE_MM else STANDARD_VOXEL_MM))
-    box = standard_grid()
     if wishes.template:
-        given = read_scan(wishes.template)
-        template = resample(given.volume, given.grid, box)
-        inside = template.sum() * box.voxel_mm.prod()
-        if not inside > 0.5 * np.abs(given.volume).sum() * given.grid.voxel_mm.prod():
-            raise InputError(
-                f"{wishes.template} lies mostly outside MNI space's brain. Give a template in it."
-            )
-        on_grid = resample(template, box, grid)
+        template = _given_template(wishes.template)
+        on_grid = resample(template.volume, template.grid, grid)
         brain = on_grid > 0.35 * np.percentile(on_grid, 95)
     else:
-        template, brain = resample(anatomy.pet_template(), anatomy.HEAD, box), anatomy.brain_mask(grid)
+        template, brain = built_in_template(), anatomy.brain_mask(grid)
     scaling, region = _scaling(grid, wishes.reference, brain)
-    return Recipe(grid, REGISTER, Template(template, box), scaling, region, wishes.window)
+    return Recipe(grid, REGISTER, template, scaling, region, wishes.window, wishes.assume_orientation)
+
+
+def built_in_template() -> Template:
+    """Only the papers' box takes part in registration, since many scans end at its floor."""
+    return Template(resample(anatomy.pet_template(), anatomy.HEAD, standard_grid()), standard_grid())
+
+
+def _given_template(path: Path) -> Template:
+    given, box = read_scan(path), standard_grid()
+    volume = resample(given.volume, given.grid, box)
+    inside = volume.sum() * box.voxel_mm.prod()
+    if not inside > 0.5 * np.abs(given.volume).sum() * given.grid.voxel_mm.prod():
+        raise InputError(f"{path} lies mostly outside the brain's place in MNI space. Give a template in it.")
+    return Template(volume, box)
 
 
 def _own_grid_recipe(grids: Sequence[Grid], wishes: Wishes, *, in_mni_space: bool) -> Recipe:
@@ -120,7 +128,7 @@ def _own_grid_recipe(grids: Sequence[Grid], wishes: Wishes, *, in_mni_space: boo
             "--voxel-size needs scans aligned to the template, and these stay on their own grid."
         )
     scaling, region = _scaling(grid, wishes.reference, None)
-    return Recipe(grid, NONE, None, scaling, region, wishes.window)
+    return Recipe(grid, NONE, None, scaling, region, wishes.window, wishes.assume_orientation)
 
 
 def _scaling(grid: Grid, reference: str, brain: np.ndarray | None) -> tuple[str, np.ndarray | None]:

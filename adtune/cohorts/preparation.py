@@ -31,6 +31,7 @@ class Preparation:
             "alignment": recipe.alignment,
             "scaling": recipe.scaling,
             "window": recipe.window,
+            "assume_orientation": recipe.assume_orientation,
             "usual_correlation": self.typical.correlation,
             "usual_spread": self.typical.spread,
         }
@@ -52,13 +53,17 @@ class Preparation:
         template = None
         if "template" in arrays:
             template = Template(arrays["template"], Grid(arrays["template"].shape, arrays["template_affine"]))
-        window = tuple(description["window"]) if description["window"] else None
-        return cls(
-            Recipe(
-                grid, description["alignment"], template, description["scaling"], arrays.get("region"), window
-            ),
-            Typical(arrays["typical"], grid, description["usual_correlation"], description["usual_spread"]),
+        recipe = Recipe(
+            grid=grid,
+            alignment=description["alignment"],
+            template=template,
+            scaling=description["scaling"],
+            region=arrays.get("region"),
+            window=tuple(description["window"]) if description["window"] else None,
+            assume_orientation=description["assume_orientation"],
         )
+        usual, spread = description["usual_correlation"], description["usual_spread"]
+        return cls(recipe, Typical(arrays["typical"], grid, usual, spread))
 
 
 def prepare_scan(path: str | PathLike[str], preparation: Preparation) -> PreparedScan:

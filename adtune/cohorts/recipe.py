@@ -20,6 +20,10 @@ from adtune.preprocessing.intensity import foreground, scale_intensity
 # Resample the scans that fit the template and register the rest; register all; or leave all where they are.
 RESAMPLE, REGISTER, NONE = "resample", "register", "none"
 BLANK = "the scan is empty: its voxels are all zero, negative or the same."
+UNORIENTED = (
+    "its header has no orientation, unlike the cohort's other scans, so left cannot be told from right. "
+    "Save it as NIfTI with an sform, or put SPM's .mat file beside an Analyze pair."
+)
 
 # Real scans in MNI space lie about 3 mm from the built-in template.
 _FIT_OFFSET_MM = 5.0
@@ -68,6 +72,7 @@ class Recipe:
     scaling: str
     region: np.ndarray | None
     window: Window | None
+    assume_orientation: bool
 
     @cached_property
     def digest(self) -> str:
@@ -92,6 +97,8 @@ class Recipe:
     def apply(self, path: Path, scan: RawScan) -> PreparedScan:
         if is_blank(scan):
             raise UnusableScan(path, BLANK)
+        if not scan.oriented and not self.assume_orientation:
+            raise ScanError(path, UNORIENTED)
         transform = np.eye(4)
         volume = resample(scan.volume, scan.grid, self.grid)
         registered = self.alignment == REGISTER or (

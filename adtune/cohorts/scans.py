@@ -10,8 +10,11 @@ from typing import Any
 import nibabel
 import numpy as np
 from nibabel import ecat, orientations
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.wrapstruct import WrapStructError
 
 from adtune.cohorts import dicom
 from adtune.cohorts.frames import Window, frame_weights, sidecar_path
@@ -23,16 +26,36 @@ MAX_VOXELS = 2**27
 MAX_FRAMES = 500
 MAX_EXTENT_MM = 2500
 
-_DAMAGE = (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, KeyError, zlib.error)
+_ECAT_UNKNOWN = 8
+_MOST_COMPRESSION = {".gz": 1032, ".mgz": 1032, ".bz2": math.inf, ".zst": math.inf}
+_TOO_SHORT = "the file is shorter than its header says. Download or copy it again."
+# What nibabel's readers raise for a damaged file.
+_DAMAGE = (
+    ImageFileError,
+    HeaderDataError,
+    WrapStructError,
+    MGHError,
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    OverflowError,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class RawScan:
-    """``volume`` is (X, Y, Z) float32 on the upright ``grid``. ``stored`` is the file's own grid."""
+    """``volume`` is (X, Y, Z) float32 on the upright ``grid``. ``stored`` is the file's own grid.
+
+    Unless the file is ``oriented``, its format's usual orientation was assumed.
+    """
 
     volume: np.ndarray
     grid: Grid
     stored: Grid
+    oriented: bool
     synthetic: bool
 
 
@@ -41,17 +64,22 @@ def read_scan(path: Path, window: Window | None = None) -> RawScan:
     try:
         image = _open(path, window)
         _check_header(path, image)
+        _check_length(path, image)
         volume = _average_frames(path, image, window)
     except _DAMAGE as error:
         raise ScanError(path, _explain(error)) from error
-    np.nan_to_num(volume, copy=False, posinf=0, neginf=0)
+    if not (finite := np.isfinite(volume)).all():
+        volume = np.where(finite, volume, 0)
+    oriented = _is_oriented(image)
+    if isinstance(image, ecat.EcatImage) and not oriented:
+        volume = np.flip(volume)  # As nibabel does for a patient who lay head first
     stored = Grid(volume.shape, image.affine)
     turn = orientations.io_orientation(stored.affine)
     upright = orientations.apply_orientation(volume, turn)
     grid = Grid(upright.shape, stored.affine @ orientations.inv_ornt_aff(turn, stored.shape))
     header = image.header
     synthetic = isinstance(header, nibabel.AnalyzeHeader) and SYNTHETIC_MARK in str(header["descrip"])
-    return RawScan(upright, grid, stored, synthetic)
+    return RawScan(upright, grid, stored, oriented, synthetic)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -83,12 +111,10 @@ def _open(path: Path, window: Window | None) -> Any:
 
 def _open_ecat(path: Path) -> Any:
     image = ecat.load(path)
-    orientation = int(image.header["patient_orientation"])
-    if orientation not in ecat.patient_orient_radiological + ecat.patient_orient_neurological:
+    # nibabel turns a head-first scan upright. It would mirror the others.
+    if image.header["patient_orientation"] not in (*ecat.patient_orient_neurological, _ECAT_UNKNOWN):
         raise ScanError(
-            path,
-            "its ECAT header does not say how the patient lay, so left cannot be told from right. "
-            "Convert it to NIfTI with the right orientation.",
+            path, "its ECAT header says feet first. Convert it to NIfTI, and check left and right."
         )
     return image
 
@@ -107,21 +133,25 @@ def _check_header(path: Path, image: Any) -> None:
             f"its header claims {claimed} voxels, and the limit is {MAX_VOXELS:,} in each of {MAX_FRAMES} "
             "frames. The file is probably damaged.",
         )
-    if image.get_data_dtype().kind not in "iuf":
+    if not isinstance(image, ecat.EcatImage) and image.get_data_dtype().kind not in "iuf":
         raise ScanError(path, "its voxels are colours or complex numbers, not intensities.")
     affine = image.affine
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise ScanError(path, "its header gives no usable voxel size. Export it again.")
     if (extent := Grid(tuple(shape[:3]), affine).extent_mm.max()) > MAX_EXTENT_MM:
         raise ScanError(path, f"its header says that it is {extent:.0f} mm across. Correct its voxel size.")
-    if "image" in image.file_map and (data := image.file_map["image"].filename) and not Path(data).exists():
-        raise ScanError(path, f"this is only a header, and {Path(data).name} is not beside it.")
-    if not _is_oriented(image):
-        raise ScanError(
-            path,
-            "its header has no orientation, so left cannot be told from right. Save it as NIfTI with an "
-            "sform or qform, or put SPM's .mat file beside an Analyze pair.",
-        )
+
+
+def _check_length(path: Path, image: Any) -> None:
+    """nibabel takes all the memory that a header claims before it finds the file too short."""
+    if not isinstance(image.dataobj, ArrayProxy):
+        return
+    data = Path(image.file_map["image"].filename)
+    if not data.exists():
+        raise ScanError(path, f"this is only a header, and {data.name} is not beside it.")
+    needed = math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize
+    if needed > data.stat().st_size * _MOST_COMPRESSION.get(data.suffix.lower(), 1):
+        raise ScanError(path, _TOO_SHORT)
 
 
 def _is_oriented(image: Any) -> bool:
@@ -129,14 +159,14 @@ def _is_oriented(image: Any) -> bool:
         return bool(image.header["sform_code"] or image.header["qform_code"])
     if isinstance(image, nibabel.AnalyzeImage):
         return Path(image.file_map["mat"].filename).exists()
-    return True
+    return not isinstance(image, ecat.EcatImage) or image.header["patient_orientation"] != _ECAT_UNKNOWN
 
 
 def _average_frames(path: Path, image: Any, window: Window | None) -> np.ndarray:
     shape = tuple(int(size) for size in image.shape[:3])
     frames = math.prod(image.shape[3:])
     if frames == 1:
-        return np.array(image.dataobj, dtype=np.float32).reshape(shape)
+        return np.asarray(image.dataobj, dtype=np.float32).reshape(shape)
     total = np.zeros(shape, np.float32)
     for frame, weight in enumerate(frame_weights(path, image, window)):
         if weight > 0:
@@ -149,7 +179,7 @@ def _explain(error: Exception) -> str:
     if (isinstance(error, gzip.BadGzipFile) and "CRC" not in text) or "not a gzip file" in text:
         return "it is named .gz but is not compressed. Take .gz off its name."
     if isinstance(error, EOFError) or text.startswith("Expected "):
-        return "the file is shorter than its header says. Download or copy it again."
+        return _TOO_SHORT
     if isinstance(error, ImageFileError):
         return "it is not an image that adtune can read (NIfTI, Analyze, MGH, MINC, ECAT or DICOM)."
     return f"it cannot be read ({text})."

@@ -95,10 +95,10 @@ def _read_workbook(path: Path, chosen: Mapping[str, str]) -> tuple[Lines, str]:
 
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            sheets = {
-                name: list(_tidy(iter(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))))
-                for name in workbook.sheet_names
-            }
+            sheets = {}
+            for name in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                sheets[name] = list(_tidy(iter(sheet.to_python(skip_empty_area=False))))
     except CalamineError as error:
         raise InputError(f"{path} is not a workbook that can be read ({error}). Save it as CSV.") from error
     best = max(sheets, key=lambda name: _best_header(sheets[name], chosen)[0])

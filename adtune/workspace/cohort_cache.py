@@ -31,6 +31,7 @@ class Survey:
 
     grid: Grid
     blank: bool
+    oriented: bool
     synthetic: bool
     view: np.ndarray
 
@@ -54,12 +55,20 @@ class ScanCache:
     def survey(self, path: Path, window: Window | None) -> Survey:
         def look() -> Arrays:
             scan = read_scan(path, window)
-            facts = {"shape": scan.grid.shape, "blank": is_blank(scan), "synthetic": scan.synthetic}
-            return {"affine": scan.grid.affine, "view": duplicates.view(scan.volume)} | _arrays(facts)
+            return _arrays(
+                shape=scan.grid.shape,
+                affine=scan.grid.affine,
+                blank=is_blank(scan),
+                oriented=scan.oriented,
+                synthetic=scan.synthetic,
+                view=duplicates.view(scan.volume),
+            )
 
         entry = self._remembered(self._entry(path, str(window)), look)
         grid = Grid(tuple(entry["shape"].tolist()), entry["affine"])
-        return Survey(grid, bool(entry["blank"]), bool(entry["synthetic"]), entry["view"])
+        return Survey(
+            grid, bool(entry["blank"]), bool(entry["oriented"]), bool(entry["synthetic"]), entry["view"]
+        )
 
     def prepare(self, path: Path, recipe: Recipe) -> StoredScan:
         """Raises ``UnusableScan`` as the recipe does, also from memory."""
@@ -69,10 +78,10 @@ class ScanCache:
             try:
                 scan = recipe.apply(path, read_scan(path, recipe.window))
             except UnusableScan as error:
-                return _arrays({"failure": error.note.reason})
+                return _arrays(failure=error.note.reason)
             digest = hashlib.sha256(scan.volume.data).hexdigest()[:32]
             self._write(volume_path(self.workspace, digest), lambda file: np.save(file, scan.volume))
-            return _arrays({"digest": digest, "signature": scan.signature, "registered": scan.registered})
+            return _arrays(digest=digest, signature=scan.signature, registered=scan.registered)
 
         entry = self._remembered(self._entry(path, recipe.digest), work)
         if "failure" in entry:
@@ -104,7 +113,7 @@ class ScanCache:
             self.written.append(path)
 
 
-def _arrays(values: dict[str, object]) -> Arrays:
+def _arrays(**values: object) -> Arrays:
     return {name: np.asarray(value) for name, value in values.items()}
 
 

@@ -15,7 +15,7 @@ from adtune.cohorts.parallel import for_each
 from adtune.cohorts.planning import Wishes, choose_recipe, describe
 from adtune.cohorts.preparation import Preparation
 from adtune.cohorts.quality import Typical, check_failures, find_typical
-from adtune.cohorts.recipe import BLANK, RESAMPLE, Recipe
+from adtune.cohorts.recipe import BLANK, RESAMPLE, UNORIENTED, Recipe
 from adtune.cohorts.records import CV, LabelledScan, Note, Scan, ScanError, ScanRecord, first_scans, refuse
 from adtune.cohorts.splits import SplitRule, draw_test_set
 from adtune.workspace.cohort_cache import ScanCache, StoredScan
@@ -24,6 +24,11 @@ from adtune.workspace.cohort_store import StoredCohort, fingerprint_of, read_vol
 log = logging.getLogger(__name__)
 
 _TYPICAL_FROM = 200
+_ASSUMABLE = f"{UNORIENTED} Or accept its format's usual orientation with --assume-orientation."
+_ASSUMED = (
+    "%d scans have no orientation in their headers. They are taken as stored from right to left, which is "
+    "usual for their format. If they are not, left and right are swapped in maps and pictures."
+)
 
 Outcome = TypeVar("Outcome")
 
@@ -55,6 +60,13 @@ def plan_import(
     scans = [scan for scan, _ in usable]
     views = np.array([survey.view for _, survey in usable])[:, None]
     problems += find_copies(scans, views)[1] + settled_sides(scans, views, history)[1]
+    unoriented = [Note(scan.source, _ASSUMABLE) for scan, survey in usable if not survey.oriented]
+    # If every scan is mirrored alike, no score changes. If only some are, it would.
+    if unoriented and (wishes.assume_orientation or len(unoriented) == len(usable)):
+        wishes = replace(wishes, assume_orientation=True)
+        log.info(_ASSUMED, len(unoriented))
+    else:
+        problems += unoriented
     if problems:
         refuse(problems + blank)
     recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], wishes)

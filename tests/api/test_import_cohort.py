@@ -1,0 +1,294 @@
+"""Whole imports, on small phantoms."""
+
+import csv
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import adtune
+from adtune.cohorts.preparation import Preparation, prepare_scan
+from adtune.cohorts.recipe import Recipe
+from adtune.errors import InputError
+from adtune.workspace.cohort_cache import importing
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.root import find_workspace
+from benchmarks.downloads import native_grid, scatter
+
+
+class Study:
+    """A copy of the small phantom whose rows and files a test may change."""
+
+    def __init__(self, phantom, folder):
+        self.folder = shutil.copytree(phantom, folder / "study")
+        self.workspace = folder / "workspace"
+        with (self.folder / "cohort.csv").open() as file:
+            self.rows = list(csv.DictReader(file))
+
+    def table(self, rows, name="table.csv"):
+        with (self.folder / name).open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), delimiter="\t" if name.endswith("tsv") else ",")
+            writer.writeheader()
+            writer.writerows(rows)
+        return self.folder / name
+
+    def run(self, rows=None, **options):
+        return adtune.import_cohort(self.table(rows or self.rows), **{"workspace": self.workspace} | options)
+
+    def path(self, row):
+        return self.folder / row["path"]
+
+    def rewrite(self, row, change, affine=None):
+        image = nibabel.load(self.path(row))
+        volume = change(image.get_fdata()).astype(np.float32)
+        nibabel.Nifti1Image(volume, image.affine if affine is None else affine).to_filename(self.path(row))
+
+    def disguised(self, row, subject):
+        """The same scan under another id: rescaled, with its axes turned, and in another format."""
+        turned = nibabel.load(self.path(row)).as_reoriented([[2, -1], [0, 1], [1, -1]])
+        copy = nibabel.MGHImage(turned.get_fdata(dtype=np.float32) * 0.37, turned.affine)
+        copy.to_filename(self.folder / f"{subject}.mgz")
+        return row | {"subject": subject, "path": f"{subject}.mgz"}
+
+    def stored(self, fingerprint=None):
+        return load_cohort(find_workspace(self.workspace), fingerprint)
+
+
+@pytest.fixture
+def study(small_phantom, tmp_path):
+    return Study(small_phantom, tmp_path)
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_plain_table(study, tmp_path):
+    before = snapshot(study.folder)
+    result = adtune.import_cohort(study.folder / "cohort.csv", workspace=study.workspace)
+    assert (result.subjects, result.scans, len(result.test_subjects)) == (45, 45, 9)
+    assert (result.classes, result.skipped, result.flagged) == ({"AD": 15, "MCI": 15, "NC": 15}, [], [])
+    assert (result.synthetic, result.alignment, result.shape) == (True, "resample", (16, 19, 14))
+    assert snapshot(study.folder) == before
+
+    cohort = study.stored()
+    cohort.preparation.save(tmp_path / "exported")
+    preparation = Preparation.load(tmp_path / "exported")
+    for record in cohort.scans[:3]:
+        prepared = prepare_scan(record.source, preparation)
+        np.testing.assert_array_equal(prepared.volume, cohort.read(record))
+        np.testing.assert_array_equal(prepared.signature, cohort.signatures([record])[0])
+
+
+def test_a_phantom_is_recognised_by_its_files_alone(study):
+    assert study.run(
+        [{key: row[key] for key in ("subject", "diagnosis", "path")} for row in study.rows]
+    ).synthetic
+
+
+def test_adni_bids_and_a_plain_table_give_the_same_cohort(study, tmp_path):
+    plain, adni, bids = [], [], []
+    for number, row in enumerate(study.rows, start=1):
+        site = f"{ord(row['site']):03}"
+        ptid, participant = f"{site}_S_{number:04}", f"sub-ADNI{site}S{number:04}"
+        common = {"age": row["age"], "sex": row["sex"]}
+        label = row["diagnosis"].replace("NC", "CN")
+        plain.append({"subject": ptid, "diagnosis": row["diagnosis"], "path": row["path"]} | common)
+        adni.append({"Image ID": number, "Subject ID": ptid, "Research Group": label, "Visit": "bl"} | common)
+        bids.append({"participant_id": participant, "session_id": "ses-M000", "diagnosis": label} | common)
+        for name in (
+            f"ADNI/{ptid}/Coreg,_Avg/2007-03-12_16_16_23.0/I{number}/ADNI_{ptid}_PT_S9_I{number}.nii.gz",
+            f"bids/{participant}/ses-M00/pet/{participant}_ses-M00_trc-18FFDG_pet.nii.gz",
+        ):
+            (tmp_path / name).parent.mkdir(parents=True)
+            shutil.copy(study.path(row), tmp_path / name)
+    results = [
+        adtune.import_cohort(study.table(rows[::step], name), images=images, workspace=tmp_path / name)
+        for rows, step, name, images in (
+            (plain, 1, "plain.csv", None),
+            (adni, -1, "adni.csv", tmp_path / "ADNI"),
+            (bids, 1, "bids.tsv", tmp_path / "bids"),
+        )
+    ]
+    assert results[0].subjects == 45
+    assert len({(result.fingerprint, *result.test_subjects) for result in results}) == 1
+
+
+def test_nobody_crosses_the_test_line(study):
+    first = study.run(study.rows[:30])
+    sealed = set(first.test_subjects)
+    unsealed = {row["subject"] for row in study.rows[:30]} - sealed
+    study.run(study.rows[30:])
+    back = study.run(seed=5, test_fraction=0.5)
+    assert sealed <= set(back.test_subjects)
+    assert not unsealed & set(back.test_subjects)
+
+    renamed = [study.disguised(row, f"new{number}") for number, row in enumerate(study.rows)]
+    again = study.run(renamed, seed=9, test_fraction=0, voxel_size=12, reference="cerebellum")
+    expected = {
+        f"new{number}" for number, row in enumerate(study.rows) if row["subject"] in back.test_subjects
+    }
+    assert set(again.test_subjects) == expected
+    assert len(study.stored(first.fingerprint).scans) == 30
+
+
+def test_a_split_column_is_obeyed_but_cannot_move_anyone(study):
+    rows = [row | {"split": "Test" if number < 4 else "train"} for number, row in enumerate(study.rows)]
+    assert study.run(rows).test_subjects == [row["subject"] for row in rows[:4]]
+    rows[0]["split"] = "train"
+    with pytest.raises(InputError, match="an earlier import put them in the test set"):
+        study.run(rows)
+
+
+def test_all_problems_come_together_and_the_workspace_is_left_as_it_was(study):
+    study.run(study.rows[:20])
+    before = snapshot(study.workspace)
+    study.path(study.rows[30]).unlink()
+    study.path(study.rows[31]).write_bytes(study.path(study.rows[31]).read_bytes()[:2000])
+    study.rows[32]["age"] = "old"
+    rows = [*study.rows, study.disguised(study.rows[33], "twin")]
+    with pytest.raises(InputError, match="4 problems") as refusal:
+        study.run(rows)
+    for cause in ("no such file", "shorter than", "row 34: the age", "under two subjects, twin and"):
+        assert cause in str(refusal.value)
+    assert snapshot(study.workspace) == before
+
+    with pytest.raises(InputError):
+        study.run(rows, workspace=study.folder / "new" / "workspace")
+    assert not (study.folder / "new").exists()
+    assert len(study.run(study.rows[:32], skip_unreadable=True).skipped) == 2
+
+
+def test_a_copy_on_a_padded_grid_is_refused_and_a_subjects_own_is_dropped(study):
+    original = study.rows[0]
+    copy = original | {"path": "copy.nii"}
+    image = nibabel.load(study.path(original))
+    affine = image.affine @ nibabel.affines.from_matvec(np.eye(3), [-3, -3, -3])
+    nibabel.Nifti1Image(np.pad(image.get_fdata(), 3), affine).to_filename(study.path(copy))
+    with pytest.raises(InputError, match="under two subjects"):
+        study.run([*study.rows, copy | {"subject": "twin"}])
+    assert study.run([*study.rows, copy]).scans == 45
+
+
+def test_an_interrupted_import_continues_and_only_changes_are_redone(study, monkeypatch):
+    done, apply = [], Recipe.apply
+    stop_at = study.path(study.rows[20])
+
+    def counted(recipe, path, scan):
+        if path == stop_at:
+            raise KeyboardInterrupt
+        done.append(path)
+        return apply(recipe, path, scan)
+
+    monkeypatch.setattr(Recipe, "apply", counted)
+    with pytest.raises(KeyboardInterrupt):
+        study.run()
+    with pytest.raises(InputError, match="no cohort yet"):
+        study.stored()
+    stop_at = None
+    first = study.run()
+    assert len(done) == 45
+    assert study.run().fingerprint == first.fingerprint
+    study.rewrite(study.rows[3], lambda volume: volume**1.1)
+    assert study.run().fingerprint != first.fingerprint
+    assert done[45:] == [study.path(study.rows[3])]
+
+
+def test_a_dry_run_writes_nothing(study):
+    planned = study.run(dry_run=True)
+    assert not study.workspace.exists()
+    assert planned.test_subjects == study.run().test_subjects
+
+
+def test_one_import_at_a_time(study):
+    with importing(find_workspace(study.workspace)), pytest.raises(InputError, match="Another import"):
+        study.run()
+
+
+def test_failed_scans_are_left_out_listed_and_refused_later(study):
+    noise = np.random.default_rng(0).random((16, 19, 14))
+    faults = [np.zeros_like, lambda volume: volume * (np.arange(14) < 7), lambda volume: noise]
+    for row, fault in zip(study.rows, faults, strict=False):
+        study.rewrite(row, fault)
+    result = study.run()
+    failed = {str(study.path(row)) for row in study.rows[:3]}
+    assert {note.source for note in result.flagged} == {note.source for note in result.skipped} == failed
+    assert result.subjects == 42
+    for path in failed:
+        with pytest.raises(InputError, match=path):
+            prepare_scan(path, study.stored().preparation)
+
+
+def test_the_contact_sheet_puts_the_worst_first(study):
+    study.rewrite(study.rows[9], lambda volume: np.roll(volume, 2, axis=1))
+    study.run(align="none")
+    result = adtune.cohort(sheet_scans=5, workspace=study.workspace)
+    assert next(iter(result.quality)) == str(study.path(study.rows[9])) == result.skipped[0].source
+    picture = imread(result.contact_sheet)
+    tomato = np.isclose(picture[..., :3], [1, 0.39, 0.28], atol=0.02).all(axis=-1)
+    assert 0 < np.nonzero(tomato)[1].max() < picture.shape[1] / 5
+
+
+@pytest.mark.parametrize("voxel_mm", [10, 1])
+def test_brains_that_share_a_grid_but_do_not_line_up_are_refused(study, voxel_mm):
+    random = np.random.default_rng(0)
+    for row in study.rows:
+        shift = random.integers(-2, 3, 3)
+        study.rewrite(row, lambda v, shift=shift: np.roll(v, shift, (0, 1, 2)), np.diag([voxel_mm] * 3 + [1]))
+    with pytest.raises(InputError, match="do not line up"):
+        study.run(align="none" if voxel_mm == 10 else "auto")
+    assert not study.workspace.exists()
+
+
+def test_analyze_without_orientation_is_taken_only_if_all_scans_are_alike(study, caplog):
+    caplog.set_level("INFO")
+    bare = []
+    for row in study.rows[:8]:
+        bare.append(row | {"path": row["path"].replace(".nii.gz", ".hdr")})
+        volume = nibabel.load(study.path(row)).get_fdata()[::-1]
+        nibabel.AnalyzeImage(volume, np.diag([-1, 1, 1, 1])).to_filename(study.path(bare[-1]))
+    with pytest.raises(InputError, match="left cannot be told from right"):
+        study.run([bare[0], *study.rows[1:]])
+    assert study.run(bare).subjects == 8
+    assert "8 scans have no orientation" in caplog.text
+
+
+def test_a_scattered_phantom_keeps_its_signal(tmp_path):
+    made = adtune.phantom(tmp_path / "mni", per_class={"AD": 5, "NC": 5}, voxel_size=4)
+    tables = {"original": made.table, "scattered": scatter(made.table, tmp_path / "native", native_grid(4))}
+    regions = nibabel.load(made.regions).get_fdata()
+    uptake, results = [], []
+    for name, table in tables.items():
+        results.append(adtune.import_cohort(table, workspace=tmp_path / name))
+        cohort = load_cohort(find_workspace(tmp_path / name))
+        uptake.append([np.average(cohort.read(scan), weights=regions) for scan in cohort.scans])
+    assert [result.alignment for result in results] == ["resample", "register"]
+    assert results[0].test_subjects == results[1].test_subjects
+    assert np.corrcoef(uptake)[0, 1] > 0.97
+
+
+def test_the_oasis_slabs_stay_on_their_grid_and_are_all_kept(shared_data, tmp_path):
+    result = adtune.import_cohort(
+        shared_data / "oasis1-slab" / "cohort.csv", workspace=tmp_path / "workspace"
+    )
+    assert (result.classes, result.skipped) == ({"AD": 30, "MCI": 70, "NC": 100}, [])
+    assert (result.shape, result.alignment, result.synthetic) == ((64, 64, 32), "none", False)
+
+
+def test_every_shared_file_is_prepared_or_named_with_a_cause(shared_data, imported_once):
+    preparation = load_cohort(find_workspace(imported_once)).preparation
+    files = [path for path in shared_data.rglob("*") if path.is_file() and "scans" not in path.parts]
+    accepted = set()
+    for path in [*files, shared_data / "oasis1-slab" / "scans" / "OAS1_0001.nii.gz"]:
+        try:
+            prepare_scan(path, preparation)
+            accepted.add(path.name)
+        except InputError as error:
+            assert str(error).startswith(f"{path}: ")
+    real = {f"TEMPLATE_FDGPET_100.{suffix}" for suffix in ("nii", "hdr", "img")}
+    assert accepted - {"TEMPLATE_FDGPET_100.mat"} == real | {
+        "CN_PET_TEMPLATE.nii.gz",
+        "R1.mni305.2mm.sm6.nii.gz",
+    }
