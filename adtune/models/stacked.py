@@ -6,14 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from adtune.kernels.streams import each_fold
 from adtune.models.precision import channels_last, mixed_precision
 
 
 class Stacked(nn.Module):
-    """Copies of one module, whose parameters and buffers get a leading fold axis.
-
-    The folds are called in turn, because a grouped convolution is slower than separate ones.
-    """
+    """Copies of one module, whose parameters and buffers get a leading fold axis."""
 
     def __init__(self, copies: Sequence[nn.Module], *, mixed: bool) -> None:
         super().__init__()
@@ -29,14 +27,11 @@ class Stacked(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """(F, B, ...) to float32 (F, B, ...)."""
         state = {name: value.unbind() for name, value in self.module.state_dict(keep_vars=True).items()}
+
+        def call(fold: int, batch: Tensor) -> Tensor:
+            fold_state = {name: values[fold] for name, values in state.items()}
+            return functional_call(self.module, fold_state, channels_last(batch), tie_weights=False)
+
         with mixed_precision(x.device, enabled=self.mixed):
-            outputs = [
-                functional_call(
-                    self.module,
-                    {name: values[fold] for name, values in state.items()},
-                    channels_last(batch),
-                    tie_weights=False,
-                )
-                for fold, batch in enumerate(x)
-            ]
+            outputs = each_fold(call, x)
         return torch.stack(outputs).float()

@@ -51,6 +51,7 @@ class FoldGroup:
         largest_step = len(folds) * max(scoring_size, settings.optimisation.batch_size)
         self._window = Window(supply.samples, device, largest_step)
         self._feed = supply.feed(folds)
+        self._planned: dict[int, list[Tensor]] = {}
         self._captured = {step: Captured(getattr(self, step)) for step in ("_train", "_score") if captured}
 
     @property
@@ -61,11 +62,11 @@ class FoldGroup:
         """Train for one epoch, counted from 1, and give each fold's mean loss."""
         self.network.train()
         self._optimiser.rate.fill_(learning_rate(self._settings.optimisation, epoch))
-        batches = plan_epoch(self._data, self._settings, self.folds, seed=self._seed, epoch=epoch)
-        plan = [field for field in batches if field is not None]
+        plan = self._planned.pop(epoch, None) or self._plan(epoch)
         losses = self._run(self._captured.get("_train", self._train), plan)
         if self._averages:
             self._update_average(epoch, plan)
+        self._planned = {epoch + 1: self._plan(epoch + 1)}  # A GPU is still busy with this epoch.
         return losses.mean(0).cpu().numpy()
 
     def score(self) -> list[np.ndarray]:
@@ -88,6 +89,10 @@ class FoldGroup:
     def close(self) -> None:
         """The graphs refer back to this group, which would keep its memory until a collection."""
         self._captured.clear()
+
+    def _plan(self, epoch: int) -> list[Tensor]:
+        batches = plan_epoch(self._data, self._settings, self.folds, seed=self._seed, epoch=epoch)
+        return [field for field in batches if field is not None]
 
     def _run(self, step: Callable[..., Tensor], plan: Sequence[Tensor]) -> Tensor:
         """Call ``step`` along the plan, whose first field is the rows, without waiting for the device."""

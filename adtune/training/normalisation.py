@@ -36,14 +36,13 @@ class Moments:
 
     def fit(self, kind: str, folds: Sequence[int]) -> Normalisation:
         """Each fold's input then has a mean of 0 and a variance of 1 over its training scans."""
+        sums = self.sums.mean((1, 2, 3), keepdims=True) if kind == "scalar" else self.sums
         centres, scales = [], []
         for fold in folds:
             others = np.arange(len(self.counts)) != fold
             count = self.counts[others].sum()
-            centre = self.sums[others].sum(0) / count
-            mean_square = self.squares[others].sum() / (count * centre.size)
-            if kind == "scalar":
-                centre = centre.mean(keepdims=True)
+            centre = sum(sums[other] for other in np.flatnonzero(others)) / count
+            mean_square = self.squares[others].sum() / (count * self.sums[0].size)
             variance = mean_square - np.square(centre).mean()
             centres.append(centre)
             scales.append(max(variance, 1e-12) ** -0.5)

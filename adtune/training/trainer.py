@@ -1,5 +1,6 @@
 """A trial: every fold of a cross-validation, trained an epoch at a time."""
 
+import importlib.util
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -47,8 +48,8 @@ class _GroupEpoch:
 class Trainer:
     """``memory`` is the bytes that the trial may use on its device.
 
-    ``engine`` is ``fused`` (which ``auto`` means) or ``torch``, the plain reference. ``folds_per_step``
-    overrides how many folds share a step, which changes the speed and not the result.
+    ``engine`` is ``fused``, ``torch`` (the plain reference), or ``auto``: ``fused`` where the device allows.
+    ``folds_per_step`` overrides how many folds share a step, which changes the speed and not the result.
     """
 
     def __init__(
@@ -70,7 +71,8 @@ class Trainer:
         self._data, self._settings, self._seed = data, settings, seed
         self._device = torch.device(device)
         on_gpu = self._device.type == "cuda"
-        self._engine = choose_engine("torch" if engine == "torch" else "fused", self._device)
+        fused = engine == "fused" or (engine == "auto" and _has_kernels(self._device))
+        self._engine = choose_engine("fused" if fused else "torch", self._device)
         self._captured = on_gpu and engine != "torch"
         self._done = 0
         self._finished: dict[str, np.ndarray] = {}
@@ -81,6 +83,7 @@ class Trainer:
         room = memory - fold_bytes * (data.fold_count if self.together else 1)
 
         torch.set_num_threads(threads)
+        torch.backends.cudnn.deterministic = True
         hold_freed_memory(True)
         self._supply: Supply
         if settings.architecture.model == "transfer":
@@ -175,6 +178,14 @@ class Trainer:
             scan_steps=len(data.scans) * (data.fold_count - 1),
             seconds=sum(part.seconds for part in parts),
         )
+
+
+def _has_kernels(device: torch.device) -> bool:
+    """The GPU's need Triton, which torch brings on Linux only, and the bfloat16 of Ampere or later."""
+    if device.type != "cuda":
+        return True
+    recent = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
+    return recent and importlib.util.find_spec("triton") is not None
 
 
 def _advance(group: FoldGroup, epoch: int, threads: int) -> _GroupEpoch:
