@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from adtune.models.activation import ELU
 from adtune.models.layout import BlockLayout, norm_groups
 from adtune.settings import Architecture
 
@@ -24,17 +25,17 @@ def plain_block(architecture: Architecture, layout: BlockLayout) -> nn.Sequentia
     norm = _norm(architecture.block_norm, axes, channels)
     halve = _POOL[axes](2, ceil_mode=axes == 2)
     if block == "standard":
-        return nn.Sequential(convolution, norm, halve, nn.ELU())
+        return nn.Sequential(convolution, norm, halve, ELU())
     if block == "stride1":
-        return nn.Sequential(convolution, _POOL[axes](2, stride=1), nn.ELU(), norm)
+        return nn.Sequential(convolution, _POOL[axes](2, stride=1), ELU(), norm)
     if block == "residual":
         second = _CONVOLUTION[axes](channels, channels, 3, padding=1, bias=False)
         branch = nn.Sequential(
-            convolution, norm, nn.ELU(), second, _norm(architecture.block_norm, axes, channels)
+            convolution, norm, ELU(), second, _norm(architecture.block_norm, axes, channels)
         )
-        return nn.Sequential(_Residual(branch, layout), halve, nn.ELU())
+        return nn.Sequential(_Residual(branch, layout), halve, ELU())
     blur = _LearnedBlur(axes, channels) if block == "blur_learned" else _BinomialBlur(axes, channels)
-    return nn.Sequential(convolution, norm, nn.ELU(), _DensePool(axes), blur)
+    return nn.Sequential(convolution, norm, ELU(), _DensePool(axes), blur)
 
 
 def _norm(name: str, axes: int, channels: int) -> nn.Module:
