@@ -4,12 +4,12 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from adtune.cohorts.discovery import find_scans, is_excluded, read_name
-from adtune.cohorts.records import Note, ScanError
+from adtune.cohorts.discovery import find_scans, is_excluded, read_name, without_subject
+from adtune.cohorts.records import Findings, Note, ScanError
 from adtune.cohorts.rows import Row
 from adtune.cohorts.subjects import subject_key
 
@@ -27,20 +27,13 @@ class Candidate:
     row: Row | None
 
     @property
+    def listed(self) -> bool:
+        return bool(self.row and self.row.path)
+
+    @property
     def description(self) -> str:
         """Everything that may say which tracer and processing it had."""
-        return f"{self.name.replace(self.subject, '/')} {self.row.description if self.row else ''}"
-
-
-@dataclass
-class Findings:
-    """What was left out on purpose, and what the user must correct."""
-
-    skipped: list[Note] = field(default_factory=list)
-    problems: list[Note] = field(default_factory=list)
-
-    def skip(self, candidate: Candidate, reason: str) -> None:
-        self.skipped.append(Note(str(candidate.path), reason))
+        return f"{without_subject(self.name, self.subject)} {self.row.description if self.row else ''}"
 
 
 def listed_candidates(
@@ -50,10 +43,10 @@ def listed_candidates(
     candidates = []
     for row in rows:
         if not row.path:
-            findings.skipped.append(Note(row.source, "its path is empty"))
+            findings.skip(row.source, "its path is empty")
         elif not is_excluded(row.path, exclude):
             path = _locate(images or row.table.path.parent, row.path)
-            candidates.append(Candidate(path, path.name, row.subject, row.key, row.visit, row.day, row))
+            candidates.append(Candidate(path, row.path, row.subject, row.key, row.visit, row.day, row))
     return candidates
 
 
@@ -91,9 +84,9 @@ def found_candidates(
             visit, day = own[0].visit or name.visit, own[0].day or name.day
             candidates.append(Candidate(path, str(relative), name.subject, key, visit, day, own[0]))
         elif key not in known:
-            findings.skipped.append(Note(str(path), "its subject is in no table"))
+            findings.skip(path, "its subject is in no table")
         elif name.image and by_image:
-            findings.skipped.append(Note(str(path), "its image id is in no table"))
+            findings.skip(path, "its image id is in no table")
         else:
             candidates.append(Candidate(path, str(relative), name.subject, key, name.visit, name.day, None))
     findings.skipped += _rows_without_scan(rows, candidates)

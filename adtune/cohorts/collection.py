@@ -8,9 +8,9 @@ from os import PathLike
 from pathlib import Path
 
 from adtune.cohorts import versions
-from adtune.cohorts.candidates import Candidate, Findings, found_candidates, listed_candidates
+from adtune.cohorts.candidates import Candidate, found_candidates, listed_candidates
 from adtune.cohorts.joining import Joined, join
-from adtune.cohorts.records import LabelledScan, Note, ScanError, refuse
+from adtune.cohorts.records import Findings, LabelledScan, Note, ScanError, refuse
 from adtune.cohorts.rows import Row
 from adtune.cohorts.selection import ALL, BASELINE, Selection
 from adtune.cohorts.study import read_study
@@ -97,7 +97,7 @@ def _choose(scans: list[Joined], selection: Selection, findings: Findings) -> li
             listed = ", ".join(f"{scan.candidate.name} ({name})" for scan, name in labelled.values())
             reason = f"its scans have different diagnoses, and no visit or date puts them in order: {listed}."
             findings.problems.append(Note(visit[0].candidate.subject, reason))
-        elif all(candidate.row and candidate.row.path for candidate in labelled):
+        elif all(candidate.listed for candidate in labelled):
             chosen += labelled.values()
         elif best := versions.best_version(list(labelled), findings):
             chosen.append(labelled[best])
@@ -147,11 +147,11 @@ def _diagnose(scan: Joined, baseline: bool, selection: Selection, findings: Find
             return label.diagnosis
         if label:
             reason = f"its label '{label.text}' is not AD, MCI or NC (--label can map it)"
-        elif baseline or (scan.candidate.row and scan.candidate.row.path):
+        elif baseline or (scan.candidate.listed and not any(row.group for row in scan.visit_rows)):
             reason = "its diagnosis is empty"
         else:
             reason = f"it is a follow-up with no diagnosis at its visit or within {selection.max_days} days"
-    findings.skip(scan.candidate, reason)
+    findings.skip(scan.candidate.path, reason)
     return ""
 
 
@@ -164,12 +164,13 @@ def _describe(chosen: list[tuple[Joined, str]]) -> tuple[LabelledScan, ...]:
         spellings = [joined.candidate.subject, *(row.subject for row in rows)]
         spelling = next(filter(ADNI_ID.fullmatch, spellings), rows[0].subject)
         subject = names.setdefault(joined.candidate.key, subject_name(spelling))
+        ages = [row.age for row in rows if row in joined.visit_rows or not (row.visit or row.day)]
         site = next((row.site for row in rows if row.site), adni_site(subject))
         scan = LabelledScan(
             subject=subject,
             diagnosis=diagnosis,
             visit=joined.visit or str(joined.day or ""),
-            age=next((row.age for row in rows if row.age is not None), None),
+            age=next(filter(None, ages), None),
             sex=next((row.sex for row in rows if row.sex), ""),
             site=sites.setdefault(site.casefold(), site),
             source=str(joined.candidate.path),

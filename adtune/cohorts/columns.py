@@ -10,11 +10,11 @@ SPELLINGS = {
     "subject": "subject subjectid participantid ptid oasisid participant patientid patient subjid "
     "subj rid id",
     "diagnosis": "diagnosis dx dxcurren dxchange dx1 diag label class",
-    "group": "researchgroup group dxbl diagnosisbl dxgroup",
+    "group": "researchgroup group dxbl diagnosisbl diagnosissc dxgroup",
     "path": "path filepath imagepath scanpath petpath file filename",
     "image": "imagedataid imageid",
     "visit": "visit viscode2 viscode sessionid session visitcode timepoint",
-    "date": "acqdate studydate scandate examdate acqtime visitdate date",
+    "date": "acqdate studydate scandate examdate examinationdate acqtime visitdate date",
     "age": "age ageyears ageatscan ageatvisit agebl",
     "sex": "sex gender ptgender mf",
     "site": "site siteid center centre",

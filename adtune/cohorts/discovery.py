@@ -18,11 +18,11 @@ MAX_FOLDERS = 500_000
 MAX_DEPTH = 20
 
 # Best first, for a scan that is there in several formats.
-SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".v", ".i")
+SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".v")
 # BIDS keeps other versions of its scans in these. To import one, give it as --images.
 _SIDE_FOLDERS = ("derivatives", "sourcedata", "__MACOSX")
 _ADNI_IN_PATH = re.compile(rf"(?<!\d){ADNI_ID.pattern}(?!\d)", re.IGNORECASE)
-SPM_PREFIX = re.compile(r"^s?w?r?")
+_SPM_PREFIX = re.compile(r"^s?w?r?")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ def find_scans(root: Path, exclude: Sequence[str] = ()) -> Iterator[Path]:
         ]
         visible = [folder / name for name in sorted(files) if not name.startswith(".")]
         scans = [file for file in visible if _is_scan(file.name)]
+        # Interfile has a file for each frame, and one is enough to tell the user about it.
+        scans += [file for file in visible if file.suffix == ".i"][:1]
         if any(map(_is_slice, visible)):
             scans.append(folder)
         yield from (scan for scan in scans if not is_excluded(str(scan.relative_to(root)), exclude))
@@ -66,7 +68,7 @@ def is_excluded(name: str, exclude: Sequence[str]) -> bool:
 
 def _is_scan(name: str) -> bool:
     name = name.lower()
-    # BIDS names a file's kind last, and only "pet" is ours. Interfile's .i stands for its .i.hdr.
+    # BIDS names a file's kind last, and only "pet" is ours.
     other_kind = name.startswith("sub-") and re.search(
         r"_(t1w|t2w|flair|dwi|bold|mask|dseg|probseg)[._]", name
     )
@@ -95,7 +97,7 @@ def read_name(relative: Path, known: Container[str]) -> ScanName:
         subject = bids[-1]
     else:
         subject = _named_subject(relative, parts, known)
-    words = re.split(r"[/_\s.-]", text.replace(subject, "/") if subject else text)
+    words = re.split(r"[/_\s.-]", without_subject(text, subject))
     coded = [word for word in words if months(word) is not None]
     return ScanName(
         subject=subject,
@@ -103,6 +105,11 @@ def read_name(relative: Path, known: Container[str]) -> ScanName:
         visit=session[0] if session else coded[-1] if coded else "",
         day=_date_in(text),
     )
+
+
+def without_subject(path: str, subject: str) -> str:
+    """So that an id such as M12 or PIB-3 is not taken for a visit or a tracer."""
+    return re.sub(rf"(?<![A-Za-z\d]){re.escape(subject)}(?![A-Za-z\d])", "/", path, flags=re.IGNORECASE)
 
 
 def _date_in(text: str) -> date | None:
@@ -120,7 +127,7 @@ def _named_subject(relative: Path, parts: list[str], known: Container[str]) -> s
     else:
         named = [run for part in parts for run in _known_runs(part, known)]
         if not named:
-            named = _known_runs(SPM_PREFIX.sub("", parts[-1]), known)
+            named = _known_runs(_SPM_PREFIX.sub("", parts[-1]), known)
         # A later number is a visit's or a run's, even if some subject has it as their id.
         first_number = subject_key(next(iter(re.findall(r"\d+", "/".join(parts))), ""))
         named = [run for run in named if not subject_key(run).isdecimal() or subject_key(run) == first_number]

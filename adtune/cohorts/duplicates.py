@@ -4,17 +4,19 @@ A signature has two views of a scan: as it was read, which no import option chan
 which survives cropping and resampling. Either one is enough for a match.
 """
 
+from itertools import product
+
 import numpy as np
 
 SAMPLES = 1024
 SIGNATURE_SHAPE = (2, SAMPLES)
 
 # Distances are between views of unit length. Rounding to 8 bits stays within the first.
-_CERTAIN = 0.003
-_POSSIBLE = 0.08
+_CERTAIN = 0.0015
+_POSSIBLE = 0.03
 # Between those two, a copy must be this much nearer than the scan's other neighbours. That adapts to how
 # alike different people look, which depends on the scanner and on smoothing.
-_NEIGHBOUR_RATIO = 0.25
+_NEIGHBOUR_RATIO = 0.35
 _NEIGHBOURS = 8
 _SEARCH_DIMENSIONS = 12
 
@@ -23,9 +25,11 @@ _POINTS = 0.1 + 0.8 * (np.arange(1, SAMPLES + 1)[:, None] / 1.2207440846057596 *
 
 
 def view(volume: np.ndarray) -> np.ndarray:
-    """(SAMPLES,) voxels with zero mean and unit length, the same for a volume and its mirror image."""
-    x, y, z = (_POINTS * volume.shape).astype(int).T
-    samples = volume[x, y, z].astype(np.float64) + volume[-1 - x, y, z]
+    """(SAMPLES,) sums of voxels with zero mean and unit length, the same however the volume is mirrored."""
+    points = tuple((_POINTS * volume.shape).astype(int).T)
+    samples = np.zeros(SAMPLES)
+    for x, y, z in product((1, -1), repeat=3):
+        samples += volume[::x, ::y, ::z][points]
     samples -= samples.mean()
     return (samples / (np.linalg.norm(samples) or 1)).astype(np.float32)
 
@@ -39,6 +43,11 @@ def matches(signatures_a: np.ndarray, signatures_b: np.ndarray) -> list[tuple[in
     for index in range(first.shape[1]):
         pairs.update(_matching_views(first[:, index], second[:, index]))
     return sorted(pairs)
+
+
+def are_identical(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two signatures differ by no more than rounding."""
+    return bool(np.linalg.norm(first - second, axis=1).min() <= _CERTAIN)
 
 
 def _matching_views(queries: np.ndarray, known: np.ndarray) -> list[tuple[int, int]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from adtune.cohorts.columns import plain
+from adtune.cohorts.values import tidy_word
 from adtune.errors import InputError
 from adtune.tasks import DIAGNOSES
 
@@ -45,7 +46,7 @@ def diagnosis_of(label: str, labels: Mapping[str, str], codes: Mapping[str, str]
     word = _spelling(label)
     if word in labels:
         return labels[word]
-    if re.fullmatch(r"-?[\d.]+", word):
+    if re.fullmatch(r"-?[\d.,]+", word):
         if codes is None:
             raise ValueError(
                 f"the diagnosis code {word} has no known meaning. Map it, as in --label {word}=AD."
@@ -54,9 +55,8 @@ def diagnosis_of(label: str, labels: Mapping[str, str], codes: Mapping[str, str]
     # In ADNIMERGE's "MCI to Dementia", the right side is the state at the visit.
     state = word.rpartition(" to ")[2]
     # Marks such as those in "AD?" and "AD-" change the meaning, so only joining punctuation is dropped.
-    return _DIAGNOSIS_OF.get(re.sub(r"(?<=\w)[\s_'\u2019-]+(?=\w)", "", state), "")
+    return _DIAGNOSIS_OF.get(re.sub(r"(?<=\w)[\s_.'\u2019-]+(?=\w)", "", state), "")
 
 
 def _spelling(label: str) -> str:
-    word = " ".join(label.casefold().split())
-    return re.sub(r"\.0+$", "", word.replace(",", ".")) if re.fullmatch(r"-?\d+[.,]\d+", word) else word
+    return tidy_word(" ".join(label.casefold().split()))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adtune.cohorts.duplicates import matches
+from adtune.cohorts.duplicates import are_identical, matches
 from adtune.cohorts.records import CV, TEST, LabelledScan, Note
 from adtune.cohorts.subjects import subject_key
 
@@ -25,7 +25,9 @@ def find_copies(scans: Sequence[LabelledScan], signatures: np.ndarray) -> tuple[
     """Harmless repeats within a subject, by index, and the problems: one scan with two ids or diagnoses."""
     originals: dict[int, int] = {}
     for first, second in matches(signatures, signatures):
-        if first != second:
+        # A person's scans are much alike from visit to visit, so among them only an exact copy counts.
+        revisit = scans[first].subject == scans[second].subject
+        if first != second and (not revisit or are_identical(signatures[first], signatures[second])):
             originals.setdefault(max(first, second), min(first, second))
     repeats, problems = {}, []
     for index, earlier in originals.items():

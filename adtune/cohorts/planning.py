@@ -57,7 +57,8 @@ def choose_recipe(paths: Sequence[Path], grids: Sequence[Grid], wishes: Wishes) 
     sample, sample_grids = [paths[pick] for pick in picks], [grids[pick] for pick in picks]
     if wishes.align == REGISTER:
         return _template_recipe(sample_grids, wishes)
-    if np.mean([covers_brain(grid) for grid in sample_grids]) < 0.5:
+    whole_brains = np.mean([covers_brain(grid) for grid in sample_grids]) >= 0.5
+    if not whole_brains or (wishes.align == NONE and wishes.reference != CEREBELLUM):
         return _own_grid_recipe(sample_grids, wishes, in_mni_space=False)
     recipe = _template_recipe(sample_grids, wishes)
     fits = _fits_already(sample, recipe)

@@ -13,6 +13,9 @@ from adtune.errors import InputError
 
 # A failure is far beyond what disease does to a brain, so that no patient is left out for being ill.
 _FAILED_CORRELATION = 0.6
+# Where the others agree closely, a scan also fails below this if it is several times as unlike as they are.
+_ODD_CORRELATION = 0.9
+_ODD_RATIO = 5
 _FAILED_OFFSET_MM = 8.0
 _FAILED_MISSING = 0.12
 _DOUBTFUL_OFFSET_MM = 4.0
@@ -23,7 +26,10 @@ _LEAST_SPREAD = 0.005
 _LINED_UP_CORRELATION = 0.7
 _LINED_UP_OFFSET_MM = 4.0
 _MOST_FAILURES = 0.3
-_REMEDY = "For whole-brain PET use --align register. For other scans give a --template, or align them first."
+_REMEDY = (
+    "Whole-brain scans can be aligned with --align register, and a --template if they are not FDG. "
+    "Align other scans before importing them."
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,8 @@ class Verdict:
     """``score`` is the correlation with the typical scan. ``reason`` is empty if nothing is wrong."""
 
     score: float
-    failed: bool = False
-    reason: str = ""
+    failed: bool
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +57,21 @@ class Typical:
     def judge(self, picture: np.ndarray) -> Verdict:
         likeness = self.reference.compare(picture)
         score = round(likeness.correlation, 4)
-        unlike = f"it is unlike the cohort's scans (correlation {score:.2f}, usually {self.correlation:.2f})."
-        cut_off = f"it is cut off or out of place: {likeness.missing:.0%} of the brain has no signal."
-        shifted = f"it lies about {min(likeness.offset_mm, 99):.0f} mm out of line with the cohort's scans."
-        checks = [
-            (score < _FAILED_CORRELATION, True, unlike),
-            (likeness.missing > _FAILED_MISSING, True, cut_off),
-            (likeness.offset_mm > _FAILED_OFFSET_MM, True, shifted),
-            (likeness.missing > _DOUBTFUL_MISSING, False, cut_off),
-            (likeness.offset_mm > _DOUBTFUL_OFFSET_MM, False, shifted),
-            (score < self.correlation - _OUTLIER_SPREADS * self.spread, False, unlike),
-        ]
-        return next(
-            (Verdict(score, failed, reason) for found, failed, reason in checks if found), Verdict(score)
+        lowest = max(_FAILED_CORRELATION, min(_ODD_CORRELATION, 1 - _ODD_RATIO * (1 - self.correlation)))
+        failed = (
+            score < lowest or likeness.missing > _FAILED_MISSING or likeness.offset_mm > _FAILED_OFFSET_MM
         )
+        if score >= _FAILED_CORRELATION and likeness.missing > _DOUBTFUL_MISSING:
+            reason = f"it is cut off or out of place: {likeness.missing:.0%} of the brain has no signal."
+        elif score >= _FAILED_CORRELATION and likeness.offset_mm > _DOUBTFUL_OFFSET_MM:
+            reason = f"it lies about {likeness.offset_mm:.0f} mm out of line with the cohort's scans."
+        elif failed or score < self.correlation - _OUTLIER_SPREADS * self.spread:
+            reason = (
+                f"it is unlike the cohort's scans (correlation {score:.2f}, usually {self.correlation:.2f})."
+            )
+        else:
+            reason = ""
+        return Verdict(score, failed, reason)
 
 
 def find_typical(pictures: Sequence[np.ndarray], grid: Grid) -> Typical:
@@ -87,5 +94,6 @@ def find_typical(pictures: Sequence[np.ndarray], grid: Grid) -> Typical:
 def check_failures(failures: Sequence[Note], scans: int) -> None:
     """Refuse a cohort with so many failures that the fault lies with its alignment, not with its scans."""
     if len(failures) > _MOST_FAILURES * scans:
-        summary = f"{len(failures)} of {scans} scans failed quality control. {_REMEDY}"
-        refuse([Note("The brains do not line up", summary), *failures])
+        refuse(
+            failures, f"With {len(failures)} of {scans} scans failing, the brains do not line up. {_REMEDY}"
+        )

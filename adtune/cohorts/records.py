@@ -1,7 +1,7 @@
 """What is known about each scan, and which of them take part in a task."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,6 +22,17 @@ class Note:
 
     def __str__(self) -> str:
         return f"{self.source}: {self.reason}"
+
+
+@dataclass
+class Findings:
+    """What was left out on purpose, and what the user must correct."""
+
+    skipped: list[Note] = field(default_factory=list)
+    problems: list[Note] = field(default_factory=list)
+
+    def skip(self, source: object, reason: str) -> None:
+        self.skipped.append(Note(str(source), reason))
 
 
 class ScanError(InputError):
@@ -101,13 +112,13 @@ def first_scans(scans: Iterable[Scan]) -> dict[str, Scan]:
     return first
 
 
-def refuse(problems: Iterable[Note]) -> None:
+def refuse(problems: Iterable[Note], remedy: str = "") -> None:
     """Raise one error that lists all the problems, if there are any."""
     lines = list(dict.fromkeys(map(str, problems)))
-    if len(lines) == 1:
-        raise InputError(lines[0])
-    if lines:
-        shown = lines[:_PROBLEMS_SHOWN]
-        if len(lines) > len(shown):
-            shown.append(f"and {len(lines) - len(shown)} more")
-        raise InputError("\n  ".join([f"The cohort has {len(lines)} problems:", *shown]))
+    if not lines:
+        return
+    shown = [f"The cohort has {len(lines)} problems:"] if len(lines) > 1 else []
+    shown += lines[:_PROBLEMS_SHOWN]
+    if len(lines) > _PROBLEMS_SHOWN:
+        shown.append(f"and {len(lines) - _PROBLEMS_SHOWN} more")
+    raise InputError("\n  ".join(shown) + (f"\n{remedy}" if remedy else ""))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import SimpleITK
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 
 from adtune.cohorts.grids import Grid, resample, upright_grid
 
 _WORKING_VOXEL_MM = 3.0
+_BRIGHT = 0.4
 # Further than any brain reaches from its centre. Cropping there bounds the work for any field of view.
 _REACH_MM = 135.0
 
@@ -19,7 +20,7 @@ def register(volume: np.ndarray, grid: Grid, template: np.ndarray, template_grid
     # A few very hot voxels would otherwise decide the correlation.
     volume = np.clip(volume, 0, np.percentile(volume[volume > 0], 99.9))
     fixed, fixed_centre = _working_image(template, template_grid)
-    moving, moving_centre = _working_image(volume, grid)
+    moving, moving_centre = _working_image(*_field_of_view(volume, grid))
 
     # Position, rotation and size come first: shears can imitate them while the images are far apart.
     similarity = SimpleITK.Similarity3DTransform()
@@ -38,9 +39,22 @@ def register(volume: np.ndarray, grid: Grid, template: np.ndarray, template_grid
     return transform
 
 
+def _field_of_view(volume: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
+    """Without slabs of zeros that cut through the brain, which the template would be squeezed to avoid."""
+    bright = volume > _BRIGHT * volume.max()
+    kept = []
+    for others in ((1, 2), (0, 2), (0, 1)):
+        first, last = np.flatnonzero(volume.any(axis=others))[[0, -1]]
+        areas = bright.sum(axis=others)
+        is_cut = areas > 0.15 * areas.max()
+        kept.append(slice(first if is_cut[first] else 0, last + 1 if is_cut[last] else None))
+    volume = volume[tuple(kept)]
+    return volume, Grid(volume.shape, grid.affine @ from_matvec(np.eye(3), [part.start for part in kept]))
+
+
 def _working_image(volume: np.ndarray, grid: Grid) -> tuple[SimpleITK.Image, np.ndarray]:
     """The volume on an upright grid, since ITK refuses sheared ones, and the centre of its bright part."""
-    bright = np.argwhere(volume > 0.4 * volume.max())
+    bright = np.argwhere(volume > _BRIGHT * volume.max())
     centre = apply_affine(grid.affine, bright.mean(axis=0))
     corners = apply_affine(grid.affine, list(product(*[(0, size - 1) for size in grid.shape])))
     box = np.clip([corners.min(axis=0), corners.max(axis=0)], centre - _REACH_MM, centre + _REACH_MM)

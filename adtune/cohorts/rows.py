@@ -1,6 +1,7 @@
 """A table's rows, with their values understood."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -8,11 +9,12 @@ from datetime import date
 from adtune.cohorts import values
 from adtune.cohorts.columns import plain
 from adtune.cohorts.labels import diagnosis_of, known_codes
-from adtune.cohorts.records import Note
+from adtune.cohorts.records import Findings, Note
 from adtune.cohorts.subjects import ADNI_ID, subject_key
 from adtune.cohorts.tables import Table
 
 _AMERICAN_DATES = ("acqdate", "studydate")
+_NO_SUBJECT = re.compile(r"\W*|(grand )?(total|sum|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,21 @@ class Row:
         return f"{self.table.path.name} row {self.number}"
 
 
-def read_rows(table: Table, labels: Mapping[str, str], kept: set[str]) -> tuple[list[Row], list[Note]]:
-    """The rows that could be understood, and the problems of the others. ``kept`` are plain headers."""
+def read_rows(table: Table, labels: Mapping[str, str], kept: set[str], findings: Findings) -> list[Row]:
+    """The rows that could be understood. ``kept`` are the plain headers of their ``cells``."""
     reader = _RowReader(table, labels, kept)
-    rows, problems = [], []
+    rows = []
     for number, cells in table.rows:
+        source = f"{table.path.name} row {number}"
+        if reader.is_remark(cells):
+            findings.skip(source, "it is about no subject")
+            continue
         try:
             rows.append(reader.read(number, cells))
         except ValueError as error:
-            problems.append(Note(f"{table.path.name} row {number}", str(error)))
-    return rows, problems + _clashing_ids(rows)
+            findings.problems.append(Note(source, str(error)))
+    findings.problems += _clashing_ids(rows)
+    return rows
 
 
 class _RowReader:
@@ -79,7 +86,10 @@ class _RowReader:
 
     def cell(self, cells: list[str], column: str) -> str:
         position = self.positions[column]
-        return cells[position] if position < len(cells) else ""
+        text = cells[position] if position < len(cells) else ""
+        if column in self.table.columns.get("path", []):
+            return text
+        return values.tidy_word(unicodedata.normalize("NFKC", text))
 
     def text(self, cells: list[str], role: str) -> str:
         text = self.cell(cells, self.table.columns[role][0]) if role in self.table.columns else ""
@@ -91,6 +101,15 @@ class _RowReader:
             if not values.is_missing(text) or text.casefold() in self.labels:
                 return Label(text, diagnosis_of(text, self.labels, self.codes[column]))
         return None
+
+    def is_remark(self, cells: list[str]) -> bool:
+        """A row of totals, units or notes: it names no subject, and has no diagnosis or file either."""
+        if not _NO_SUBJECT.fullmatch(self.text(cells, "subject")):
+            return False
+        labels = (self.text(cells, role) for role in ("diagnosis", "group"))
+        return not self.text(cells, "path") and not any(
+            diagnosis_of(text, self.labels, {}) for text in labels
+        )
 
     def read(self, number: int, cells: list[str]) -> Row:
         self.check_width(cells)
@@ -110,7 +129,7 @@ class _RowReader:
             label=label,
             group=group,
             path=self.text(cells, "path"),
-            image=re.sub(r"^[Ii]|\.0$", "", self.text(cells, "image")),
+            image=self.text(cells, "image").lstrip("Ii"),
             visit=self.text(cells, "visit"),
             day=values.parse_date(self.text(cells, "date"), self.day_first),
             age=values.parse_age(self.text(cells, "age")),

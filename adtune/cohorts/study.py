@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from adtune.cohorts.candidates import Findings
 from adtune.cohorts.columns import check_roles, plain
 from adtune.cohorts.joining import same_value
 from adtune.cohorts.labels import check_labels
-from adtune.cohorts.records import Note
+from adtune.cohorts.records import Findings, Note
 from adtune.cohorts.rows import Row, read_rows
 from adtune.cohorts.selection import Selection
 from adtune.cohorts.tables import Table, read_table
@@ -20,22 +19,29 @@ def read_study(paths: Sequence[Path], selection: Selection, findings: Findings) 
     check_roles(selection.columns)
     labels = check_labels(selection.labels)
     tables = [read_table(path, selection.columns) for path in dict.fromkeys(paths)]
+    tables += _session_tables(paths, selection)
     _check_headers(tables, selection)
     rows = []
     for table in tables:
         if not table.rows:
             raise InputError(f"{table.path} has a header but no rows.")
-        understood, problems = read_rows(table, labels, set(map(plain, selection.where)))
-        rows += understood
-        findings.problems += problems
+        rows += read_rows(table, labels, set(map(plain, selection.where)), findings)
     if not findings.problems:
         _check_where(rows, selection)
     findings.problems += _subjects_on_both_sides(rows)
     return rows
 
 
+def _session_tables(paths: Sequence[Path], selection: Selection) -> list[Table]:
+    """The tables of visits that BIDS keeps in each subject's folder, beside a participants.tsv."""
+    roots = [path.parent for path in paths if path.name == "participants.tsv"]
+    files = [file for root in roots for file in sorted(root.glob("sub-*/sub-*_sessions.tsv"))]
+    tables = [read_table(file, selection.columns) for file in files if file not in paths]
+    return [table for table in tables if table.rows]
+
+
 def _check_headers(tables: Sequence[Table], selection: Selection) -> None:
-    names = ", ".join(table.path.name for table in tables)
+    names = ", ".join(table.path.name for table in tables[:5])
     headers = {plain(name): name for table in tables for name in table.header if name}
     for column in (*selection.columns.values(), *selection.where):
         if plain(column) not in headers:

@@ -41,10 +41,9 @@ def read_table(path: Path, chosen: Mapping[str, str]) -> Table:
         raise InputError(f"{path} is not a file. Give a CSV, TSV or Excel table.")
     if path.stat().st_size > MAX_TABLE_MB * 2**20:
         raise InputError(f"{path} is larger than {MAX_TABLE_MB} MB. Keep only the rows and columns you need.")
+    read = _read_workbook if path.suffix.lower() in _WORKBOOKS else _read_text
     try:
-        lines, separator = (
-            _read_workbook(path, chosen) if path.suffix.lower() in _WORKBOOKS else _read_text(path, chosen)
-        )
+        lines, separator = read(path, chosen)
     except csv.Error as error:
         raise InputError(
             f"{path} is not a well-formed table ({error}). Check its quotation marks."
@@ -54,7 +53,13 @@ def read_table(path: Path, chosen: Mapping[str, str]) -> Table:
     if len(lines) > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Keep only those you need.")
     _, start = _best_header(lines, chosen)
-    header = lines[start][1]
+    header, rows = lines[start][1], lines[start + 1 :]
+    # Tables that were pasted together repeat their header.
+    rows = [(number, cells) for number, cells in rows if cells != header]
+    # A BIDS table of sessions has its subject in its name.
+    if path.name.endswith("_sessions.tsv") and "participant_id" not in header:
+        header = ["participant_id", *header]
+        rows = [(number, [path.name.partition("_")[0], *cells]) for number, cells in rows]
     columns = find_columns(header, chosen)
     if "subject" not in columns:
         raise InputError(
@@ -65,8 +70,7 @@ def read_table(path: Path, chosen: Mapping[str, str]) -> Table:
     for role, used in columns.items():
         if names.count(used[0]) > 1:
             raise InputError(f"{path} has two {role} columns of the same name. Rename or remove one.")
-    # Tables that were pasted together repeat their header.
-    return Table(path, header, columns, [line for line in lines[start + 1 :] if line[1] != header], separator)
+    return Table(path, header, columns, rows, separator)
 
 
 def _best_header(lines: Lines, chosen: Mapping[str, str]) -> tuple[int, int]:

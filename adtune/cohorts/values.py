@@ -2,31 +2,39 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 from adtune.cohorts.columns import plain
 from adtune.cohorts.records import CV, TEST
 
-# ADNI and AIBL write -1 and -4 for a missing value.
-_MISSING = {"", "n/a", "na", "#n/a", "nan", "null", "none", "unknown", "-", "--", ".", "?", "-4", "-4.0"}
+# ADNI and AIBL write -4 for a missing value.
+_MISSING = {"", "n/a", "na", "#n/a", "nan", "null", "none", "unknown", "-", "--", ".", "?", "-4"}
 _SEXES = {"M": ("m", "male", "man"), "F": ("f", "female", "woman", "w")}
 _SIDES = {
     CV: ("cv", "train", "training", "val", "valid", "validation", "dev"),
     TEST: ("test", "testing", "holdout"),
 }
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
 
 
 def is_missing(text: str) -> bool:
-    return text.casefold() in _MISSING
+    return text.casefold() in _MISSING or bool(_SPREADSHEET_ERROR.fullmatch(text))
+
+
+def tidy_word(text: str) -> str:
+    """Without a full stop at its end, or the ".0" that a whole number gets beside empty cells."""
+    text = re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+    return re.sub(r"(?<=\w)\.$", "", text)
 
 
 def parse_age(text: str) -> float | None:
     if text in ("", "0", "-1"):
         return None
     # BIDS caps ages at "89+", and DICOM writes "075Y".
-    number = re.fullmatch(r"(\d+(?:[.,]\d*)?)\s*(?:\+|y|yrs?|years?)?", text, re.IGNORECASE)
+    number = re.fullmatch(r"(\d+(?:[.,]\d*)?(?:e\+?\d\d?)?)\s*(?:\+|y|yrs?|years?)?", text, re.IGNORECASE)
     if not number or (age := float(number[1].replace(",", "."))) > 125:
         raise ValueError(f"the age '{text}' is not a number of years. Correct it, or leave it empty.")
     return age
@@ -66,6 +74,8 @@ def parse_date(text: str, day_first: bool | None) -> date | None:
 
     if not text:
         return None
+    if re.fullmatch(r"[2-6]\d{4}", text):
+        return _SPREADSHEET_EPOCH + timedelta(days=int(text))
     numeric = _YEAR_LAST.match(text)
     if numeric and day_first is None and int(numeric[1]) != int(numeric[3]):
         raise ValueError(

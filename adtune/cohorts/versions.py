@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from adtune.cohorts.candidates import Candidate, Findings
+from adtune.cohorts.candidates import Candidate
 from adtune.cohorts.columns import plain
 from adtune.cohorts.discovery import SUFFIXES, stem
 from adtune.cohorts.frames import read_sidecar
-from adtune.cohorts.records import Note, ScanError
+from adtune.cohorts.records import Findings, Note, ScanError
 from adtune.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _TRACERS = {
     FDG: r"fdg|fluorodeoxyglucose",
     "tau": r"tau",
     "amyloid": r"amyloid",
-    "MRI": r"mri?|mp[-_]?rage|t1w|flair",
+    "MRI": r"(?<!pet.)mri?|mp[-_]?rage|t1w|flair",
 }
 
 # Best first. The words are ADNI's descriptions, and the entities of BIDS and CAPS, without punctuation.
@@ -76,7 +76,7 @@ def keep_one_tracer(
 ) -> list[Candidate]:
     """The tracer that is asked for, else the only one, else FDG."""
     named = [_tracer_of(candidate, findings) for candidate in candidates]
-    if not any(named):
+    if not any(named) and not asked:
         return list(candidates)
     # ADNI names every tracer but FDG.
     tracers = [tracer or FDG for tracer in named]
@@ -84,11 +84,14 @@ def keep_one_tracer(
     found = ", ".join(f"{tracer} ({count})" for tracer, count in counts.most_common())
     chosen = _tracer_name(asked) if asked else tracers[0] if len(counts) == 1 else FDG
     if chosen not in counts:
-        raise InputError(f"There are no {chosen} scans, only {found}. Choose one with --tracer.")
+        raise InputError(
+            f"There are no {chosen} scans, only {found}. Choose one with --tracer. "
+            "A scan that names no tracer counts as FDG."
+        )
     log.info("Tracer: %s%s.", chosen, f", out of {found}" if len(counts) > 1 else "")
     for candidate, tracer in zip(candidates, tracers, strict=True):
         if tracer != chosen:
-            findings.skip(candidate, f"it is {tracer}, not {chosen}")
+            findings.skip(candidate.path, f"it is {tracer}, not {chosen}")
     return [candidate for candidate, tracer in zip(candidates, tracers, strict=True) if tracer == chosen]
 
 
@@ -108,18 +111,23 @@ def _format_rank(candidate: Candidate) -> int:
     return [*(candidate.path.name.lower().endswith(suffix) for suffix in SUFFIXES), True].index(True)
 
 
+def _is_other_format(one: Candidate, other: Candidate) -> bool:
+    same_name = one.path.with_name(stem(one.path)) == other.path.with_name(stem(other.path))
+    same_image = one.row is not None and one.row is other.row
+    return (same_name or same_image) and _format_rank(one) != _format_rank(other)
+
+
 def best_version(versions: Sequence[Candidate], findings: Findings) -> Candidate | None:
     """The most processed of one visit's files. A tie between different images is the user's to settle."""
     best_rank = min(map(_rank, versions))
     tied = [candidate for candidate in versions if _rank(candidate) == best_rank]
-    images = {each.row.image if each.row else each.path.with_name(stem(each.path)) for each in tied}
-    if len(images) > 1:
+    best = min(tied, key=_format_rank)
+    if not all(each is best or _is_other_format(each, best) for each in tied):
         names = ", ".join(candidate.name for candidate in tied)
         reason = f"one visit has several scans: {names}. Leave all but one out with --exclude TEXT."
         findings.problems.append(Note(tied[0].subject, reason))
         return None
-    best = min(tied, key=_format_rank)
     for candidate in versions:
         if candidate is not best:
-            findings.skip(candidate, "another version of the same acquisition is used")
+            findings.skip(candidate.path, "another version of the same acquisition is used")
     return best

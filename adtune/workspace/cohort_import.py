@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _TYPICAL_FROM = 200
 _ASSUMABLE = f"{UNORIENTED} Or accept its format's usual orientation with --assume-orientation."
+_SKIPPABLE = "To go on without the files that cannot be read, add --skip-unreadable."
 _ASSUMED = (
     "%d scans have no orientation in their headers. They are taken as stored from right to left, which is "
     "usual for their format. If they are not, left and right are swapped in maps and pictures."
@@ -68,7 +69,7 @@ def plan_import(
     else:
         problems += unoriented
     if problems:
-        refuse(problems + blank)
+        refuse(problems + blank, _SKIPPABLE if unreadable and not skip_unreadable else "")
     recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], wishes)
     log.info(describe(recipe))
     synthetic = collection.synthetic or any(survey.synthetic for _, survey in usable)

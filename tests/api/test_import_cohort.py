@@ -161,7 +161,7 @@ def test_all_problems_come_together_and_the_workspace_is_left_as_it_was(study):
     assert len(study.run(study.rows[:32], skip_unreadable=True).skipped) == 2
 
 
-def test_a_copy_on_a_padded_grid_is_refused_and_a_subjects_own_is_dropped(study):
+def test_a_copy_on_a_padded_grid_is_refused_and_a_subjects_own_is_dropped_only_if_exact(study):
     original = study.rows[0]
     copy = original | {"path": "copy.nii"}
     image = nibabel.load(study.path(original))
@@ -170,6 +170,8 @@ def test_a_copy_on_a_padded_grid_is_refused_and_a_subjects_own_is_dropped(study)
     with pytest.raises(InputError, match="under two subjects"):
         study.run([*study.rows, copy | {"subject": "twin"}])
     assert study.run([*study.rows, copy]).scans == 45
+    study.rewrite(copy, lambda volume: volume**1.02)
+    assert study.run([*study.rows, copy]).scans == 46
 
 
 def test_an_interrupted_import_continues_and_only_changes_are_redone(study, monkeypatch):
@@ -209,13 +211,16 @@ def test_one_import_at_a_time(study):
 
 def test_failed_scans_are_left_out_listed_and_refused_later(study):
     noise = np.random.default_rng(0).random((16, 19, 14))
-    faults = [np.zeros_like, lambda volume: volume * (np.arange(14) < 7), lambda volume: noise]
+    faults = [np.zeros_like, lambda volume: volume * (np.arange(14) < 9), lambda volume: noise]
     for row, fault in zip(study.rows, faults, strict=False):
         study.rewrite(row, fault)
     result = study.run()
     failed = {str(study.path(row)) for row in study.rows[:3]}
     assert {note.source for note in result.flagged} == {note.source for note in result.skipped} == failed
     assert result.subjects == 42
+    assert "cut off" in next(
+        note.reason for note in result.flagged if note.source == str(study.path(study.rows[1]))
+    )
     for path in failed:
         with pytest.raises(InputError, match=path):
             prepare_scan(path, study.stored().preparation)

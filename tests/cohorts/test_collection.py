@@ -200,3 +200,27 @@ def test_a_folder_that_links_to_itself_is_walked_once(write, tmp_path):
     write("scans/P1.nii")
     (tmp_path / "scans" / "loop").symlink_to(tmp_path)
     assert by_name([write("t.csv", "id,dx\nP1,AD\n")]) == {"P1.nii": "AD"}
+
+
+def test_a_participants_table_brings_its_subjects_sessions(write):
+    for session in ("M000", "M012"):
+        write(f"sub-01/ses-{session}/pet/sub-01_ses-{session}_pet.nii")
+    write("sub-01/sub-01_sessions.tsv", "session_id\tdiagnosis\tage\nses-M000\tn/a\t70\nses-M012\tAD\t71\n")
+    table = write("participants.tsv", "participant_id\tsex\tdiagnosis_sc\nsub-01\tF\tMCI\n")
+    scans = collect([table], None, Selection(visits="all")).scans
+    assert [(scan.diagnosis, scan.age, scan.sex) for scan in scans] == [("MCI", 70, "F"), ("AD", 71, "F")]
+
+
+def test_one_image_in_two_formats_is_one_scan_but_two_files_of_frames_are_ambiguous(export, tmp_path):
+    (original,) = tmp_path.rglob("*_I5.nii")
+    original.with_name("slice.dcm").touch()
+    assert original.name in by_name([export])
+    original.with_name(original.name.replace("_1_S", "_2_S")).touch()
+    with pytest.raises(InputError, match="one visit has several scans"):
+        collect([export])
+
+
+def test_an_id_is_not_taken_for_a_tracer_nor_does_it_hide_one(write):
+    for name in ("PIB-3.nii", "45_fdg.nii", "45_av45.nii"):
+        write(name)
+    assert set(by_name([write("t.csv", "id,dx\nPIB-3,AD\n45.0,NC\n")])) == {"PIB-3.nii", "45_fdg.nii"}

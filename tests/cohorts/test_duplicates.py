@@ -15,7 +15,7 @@ def signatures(volumes):
     [
         lambda volume: volume * 3.7e-4,
         lambda volume: volume + 500,
-        lambda volume: volume[::-1],
+        lambda volume: volume[::-1, ::-1],
         lambda volume: np.rint(volume / volume.max() * 255),
         lambda volume: volume * np.random.default_rng(0).normal(1, 0.005, volume.shape),
     ],

@@ -41,6 +41,8 @@ def diagnoses(write, cells, header="diagnosis", **options):
         .replace(",F,", ",female,")
         .encode(),
         CLEAN.replace("subject,diagnosis", "Subject ID,DX").encode(),
+        CLEAN.replace("71.5", "7.15E+01").replace("NC", "N.C.").replace(",M,", ",\uff2d,").encode(),
+        (CLEAN + "Total,,,151.5,,\n,,,years,,\n").encode(),
         ("Our cohort, by site\n\n" + CLEAN.replace("\n", "\n,,,,,\n")).encode(),
     ],
 )
@@ -131,6 +133,7 @@ def test_a_table_past_the_limit_is_refused(write, monkeypatch):
     "dates",
     [
         ("2020-03-01", "2020-02-13"),
+        ("43891", "43874"),
         ("3/1/2020", "2/13/2020"),
         ("1/3/20", "13/2/20"),
         ("1 Mar 2020", "Feb 13, 2020"),
