@@ -25,12 +25,14 @@ docker:
   head_run_options: [--volume /srv/adtune:/data, --env ADTUNE_WORKSPACE=/data/workspace]
 
 # These run inside the container, where the only Ray processes are this cluster's.
+# Saying that there is no TPU keeps Ray from asking a cloud metadata address.
 head_start_ray_commands:
   - ray stop
   - >-
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    --autoscaling-config=~/ray_bootstrap_config.yaml --resources='{"TPU": 0}'
 
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - >-
+    ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats --resources='{"TPU": 0}'

@@ -22,19 +22,21 @@ if [[ ! -s $RAY_AUTH_TOKEN_PATH ]]; then
 fi
 
 head_ip=$(python -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' "$SLURMD_NODENAME")
-port=$((20000 + SLURM_JOB_ID % 10000))
+# Ports follow from the job, since another job may share the node.
+port=$((20000 + 2 * (SLURM_JOB_ID % 5000)))
 export RAY_ADDRESS=$head_ip:$port
 # The object store can spill scans here, so only the user may read it.
-export RAY_TMPDIR=/tmp/adtune-$SLURM_JOB_ID
+export RAY_TMPDIR=/tmp/adtune-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
 
-# Runs on every node. Ray gets a home of its own with an empty launcher file: without one, it asks cloud
-# metadata addresses where it runs.
+# Runs on every node. Ray gets a home of its own with an empty launcher file, and is told that there
+# is no TPU: otherwise it asks cloud metadata addresses.
 run_node() {
     mkdir -m 700 "$RAY_TMPDIR" || exit
     trap 'rm -rf "$RAY_TMPDIR"' EXIT
     echo '{}' >"$RAY_TMPDIR/ray_bootstrap_config.yaml"
-    export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
-    HOME=$RAY_TMPDIR ray start --block \
+    export ADTUNE_USER_HOME=$HOME PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
+    HOME=$RAY_TMPDIR ray start --block --resources='{"TPU": 0}' \
+        --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 \
         --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" "$@" &
     trap 'kill $!; wait' TERM
     wait $!
@@ -52,8 +54,8 @@ start_nodes() {
 # Only this job's steps are ended, never the user's other Ray processes.
 trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
 
-start_nodes 1 --nodelist="$SLURMD_NODENAME" \
-    --head --node-ip-address="$head_ip" --port="$port" --dashboard-host=127.0.0.1
+start_nodes 1 --nodelist="$SLURMD_NODENAME" --head --node-ip-address="$head_ip" --port="$port" \
+    --dashboard-host=127.0.0.1 --dashboard-port=$((port + 1))
 until ray health-check --address="$RAY_ADDRESS" &>/dev/null; do
     if ((SECONDS > 300)) || ! kill -0 "${steps[0]}" 2>/dev/null; then
         echo "Ray's head did not start at $RAY_ADDRESS." >&2

@@ -7,7 +7,7 @@ from dataclasses import InitVar, dataclass
 from adtune.errors import RunError
 from adtune.tracking.destination import OFF, WORKSPACE_STORE, destination_of
 from adtune.tracking.mirror import catch_up
-from adtune.tracking.server import HOST, Server, choose_port, start_server
+from adtune.tracking.server import Server, choose_port, start_server
 from adtune.workspace.ledger import Ledger, open_ledger, search_names
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -28,6 +28,7 @@ class Dashboard:
     """``elsewhere`` has the tracking URI of each search that is mirrored to another store too."""
 
     mlflow: str
+    runs_page: str
     running: tuple[LiveSearch, ...]
     elsewhere: dict[str, str]
     server: InitVar[Server]
@@ -61,7 +62,7 @@ def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> 
         catch_up(place, uri, names)
 
     server = start_server(place, port)
-    return Dashboard(f"http://{HOST}:{port}", _running(ledgers), elsewhere, server)
+    return Dashboard(server.address, server.runs_page, _running(ledgers), elsewhere, server)
 
 
 def _running(ledgers: list[Ledger]) -> tuple[LiveSearch, ...]:

@@ -1,7 +1,6 @@
 """``adtune dashboard``."""
 
 import shlex
-import signal
 import socket
 import sys
 from contextlib import suppress
@@ -27,8 +26,6 @@ def dashboard(
     """Serve the workspace's searches in MLflow, and point to Ray's dashboard for the running ones."""
     from adtune.api.dashboard import dashboard as serve
 
-    # Like Ctrl-C, so that the server is stopped too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         served = serve(port=port, workspace=workspace)
         emit(served, _show, as_json=as_json)
@@ -37,7 +34,7 @@ def dashboard(
 
 
 def _show(served: "Dashboard") -> None:
-    results.print(f"MLflow: {served.mlflow}")
+    results.print(f"MLflow: {served.runs_page}")
     for name, uri in served.elsewhere.items():
         results.print(f"MLflow for {name}, also: {uri}")
     live = [search for search in served.running if search.ray]

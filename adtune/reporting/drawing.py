@@ -7,9 +7,10 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, MUTED, FAINT = "#1c2530", "#66727f", "#c3cad2"
+INK, MUTED, GREY, FAINT = "#1c2530", "#66727f", "#9aa5b1", "#c3cad2"
 # From Okabe and Ito's palette, which stays distinct with any colour vision.
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+PALE_BLUE = "#8dbbd8"
 CLASS_COLOURS = (BLUE, ORANGE, GREEN)
 
 WIDE, HALF, THIRD = 9.6, 4.7, 3.2  # inches
@@ -28,6 +29,7 @@ _STYLE = {
     "ytick.color": FAINT,
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
+    "image.interpolation": "bilinear",
     "legend.frameon": False,
     "legend.fontsize": 8,
     "svg.fonttype": "none",  # Text stays editable in an exported figure.
@@ -50,5 +52,5 @@ def as_svg(figure: Figure, *, synthetic: bool) -> str:
     if synthetic:
         figure.supxlabel("synthetic data", x=0.995, ha="right", color=MUTED, size=7)
     text = io.StringIO()
-    figure.savefig(text, format="svg", dpi=150, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.savefig(text, format="svg", dpi=110, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -61,9 +61,8 @@ def _figures(findings: Findings, importance: Importance | None) -> dict[str, Fig
     winner, figures = findings.winner, {}
     if any(trial.score is not None for trial in findings.trials):
         figures["progress"] = search_figures.progress_figure(findings)
-        figures["curves"] = search_figures.curves_figure(
-            findings, winner.summary.best.number if winner else None
-        )
+    if any(trial.losses and trial.state != "failed" for trial in findings.trials):
+        figures["curves"] = search_figures.curves_figure(findings)
     if importance:
         figures["importance"] = search_figures.importance_figure(importance)
     if winner:

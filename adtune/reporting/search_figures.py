@@ -1,12 +1,15 @@
 """Figures about the search as a whole."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adtune.evaluation.results import Summary
-from adtune.reporting.drawing import BLUE, FAINT, HALF, INK, MUTED, ORANGE, WIDE, new_figure
+from adtune.reporting.drawing import BLUE, FAINT, GREY, HALF, INK, MUTED, ORANGE, PALE_BLUE, WIDE, new_figure
 from adtune.reporting.findings import Findings
 from adtune.reporting.importance import Importance
 
@@ -43,7 +46,7 @@ def baselines_figure(summary: Summary) -> Figure:
 def progress_figure(findings: Findings) -> Figure:
     figure, axes = new_figure(HALF, 3.3)
     size = 22 if len(findings.trials) <= 100 else 7
-    for state, colour in (("complete", BLUE), ("pruned", FAINT)):
+    for state, colour in (("complete", BLUE), ("pruned", GREY)):
         scored = [each for each in findings.trials if each.state == state and each.score is not None]
         numbers, scores = [each.number for each in scored], np.array([each.score for each in scored])
         if scored:
@@ -77,33 +80,42 @@ def importance_figure(importance: Importance) -> Figure:
     return figure
 
 
-def curves_figure(findings: Findings, winner: int | None) -> Figure:
+def curves_figure(findings: Findings) -> Figure:
     figure = Figure(figsize=(WIDE, 3.2), layout="constrained")
-    others = [each for each in findings.trials if each.epochs and each.number != winner]
-    others = others[:: len(others) // MAX_CURVES + 1]
-    groups = (
-        ("pruned", [each for each in others if each.state == "pruned"], FAINT, 0.8),
-        ("complete", [each for each in others if each.state == "complete"], "#8dbbd8", 0.9),
-        (f"winner, trial {winner}", [each for each in findings.trials if each.number == winner], BLUE, 2.4),
-    )
-    titles = {"scores": f"{sentence_case(findings.metric_title)}, out of fold", "losses": "Training loss"}
-    for axes, (field, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        for label, trials, colour, width in groups:
-            curves = [np.array(list(enumerate(getattr(each, field), start=1)), float) for each in trials]
-            if curves:
-                shown_label = label if field == "scores" else None
-                axes.add_collection(
-                    LineCollection(curves, colors=colour, linewidths=width, label=shown_label)
-                )
-                axes.scatter(
-                    *np.transpose([curve[-1] for curve in curves]), 8 * width, colour, lw=0, zorder=2
-                )
+    scores, losses = figure.subplots(1, 2)
+    trained = [trial for trial in findings.trials if trial.losses]
+    best = findings.winner and findings.winner.summary.best.number
+    winners = [trial for trial in trained if trial.number == best]
+    others = [trial for trial in trained if trial.number != best][:: len(trained) // MAX_CURVES + 1]
+    for label, trials, colour, width in (
+        ("pruned", [trial for trial in others if trial.state == "pruned"], FAINT, 0.8),
+        ("complete", [trial for trial in others if trial.state == "complete"], PALE_BLUE, 0.9),
+        (f"winner, trial {best}", winners, BLUE, 2.4),
+    ):
+        if trials:
+            _draw_curves(scores, [trial.scores for trial in trials], colour, width).set_label(label)
+            _draw_curves(losses, [trial.losses for trial in trials], colour, width)
+    for axes, title in (
+        (scores, f"{sentence_case(findings.metric_title)}, out of fold"),
+        (losses, "Training loss"),
+    ):
         axes.set(xlabel="Epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if field == "losses":
-            # One trial that nearly diverged must not flatten the rest.
-            usual = np.median([each.losses[0] for each in findings.trials if each.losses])
-            lead = max((max(each.losses) for each in findings.trials if each.number == winner), default=0)
-            axes.set_ylim(0, min(axes.get_ylim()[1], max(2 * usual, 1.05 * lead)))
+    # One trial that nearly diverged must not flatten the rest.
+    usual = float(np.median([trial.losses[0] for trial in trained]))
+    ceiling = max([2 * usual, *(1.05 * max(trial.losses) for trial in winners)])
+    losses.set_ylim(0, min(losses.get_ylim()[1], ceiling))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
+
+
+def _draw_curves(
+    axes: Axes, curves: Sequence[Sequence[float | None]], colour: str, width: float
+) -> LineCollection:
+    """A dot ends each line, so that a trial of one epoch shows too."""
+    points = [np.array(list(enumerate(curve, start=1)), float) for curve in curves]
+    lines = LineCollection(points, colors=colour, linewidths=width)
+    axes.add_collection(lines)
+    ends = np.array([line[-1] for line in points])
+    axes.scatter(ends[:, 0], ends[:, 1], s=8 * width, c=colour, linewidths=0, zorder=2)
+    return lines

@@ -156,7 +156,7 @@ def _estimate(estimate: Estimate | None, sign: str = "") -> Cell:
         f"{number:{sign}z.3f}".replace("-", "\N{MINUS SIGN}")
         for number in (estimate.value, estimate.low, estimate.high)
     )
-    return Cell(value, f"{low} to {high}")
+    return Cell(value, "" if low == high else f"{low} to {high}")
 
 
 def _ages(ages: np.ndarray) -> Cell:

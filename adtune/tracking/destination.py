@@ -8,6 +8,10 @@ from adtune.errors import InputError
 from adtune.workspace.files import read_json, write_json
 from adtune.workspace.ledger import Ledger
 
+HOST = "127.0.0.1"
+EXPERIMENT = "adtune"
+VIEW = "scores"  # The saved view of its runs that has the corrected scores as columns.
+
 OFF = "none"
 SQLITE = "sqlite:///"
 # Relative to the workspace, where MLflow's processes run. So the workspace's path needs no escaping.

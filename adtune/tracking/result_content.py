@@ -72,9 +72,8 @@ def _scores(prefix: str, scores: Scores) -> dict[str, object]:
 
 
 def _baselines(baselines: Sequence[Baseline], prefix: str = "") -> dict[str, object]:
-    """Named so that MLflow, which sorts by name, lists them after the network's scores."""
     return {
-        f"{prefix}reference_{baseline.name}_{name}": estimate.value
+        f"{prefix}baseline_{baseline.name}_{name}": estimate.value
         for baseline in baselines
         for name, estimate in vars(baseline.scores).items()
         if estimate

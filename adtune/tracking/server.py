@@ -7,37 +7,33 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPConnection
-from pathlib import Path
 
-import psutil
+import requests
 
 from adtune.errors import InputError, RunError
-from adtune.tracking.destination import WORKSPACE_STORE, mlflow_environment
+from adtune.tracking.destination import EXPERIMENT, HOST, VIEW, mlflow_environment
 from adtune.workspace.root import Workspace
 
-HOST = "127.0.0.1"
 PORTS = range(5000, 5050)
-# Any port, since an SSH tunnel's local end may have another. Other names are refused, which keeps a
-# web page from reaching the server through a name of its own.
-ALLOWED_HOSTS = "localhost,localhost:*,127.0.0.1,127.0.0.1:*"
+_SETTINGS = {
+    # Any port, since an SSH tunnel's local end may have another. Other names are refused, which keeps a
+    # web page from reaching the server through a name of its own.
+    "MLFLOW_SERVER_ALLOWED_HOSTS": "localhost,localhost:*,127.0.0.1,127.0.0.1:*",
+    "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": "",
+    "MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+}
 START_PATIENCE = 300.0
 
 
 @dataclass(frozen=True)
 class Server:
-    port: int
-    process: psutil.Popen
+    address: str
+    runs_page: str
+    process: subprocess.Popen[bytes]
 
     def stop(self) -> None:
-        atexit.unregister(self.stop)
-        with suppress(psutil.NoSuchProcess):
-            family = [*self.process.children(recursive=True), self.process]
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    process.terminate()
-            for process in psutil.wait_procs(family, timeout=10)[1]:
-                process.kill()
+        _stop(self.process)
 
 
 def choose_port(port: int | None) -> int:
@@ -51,41 +47,42 @@ def choose_port(port: int | None) -> int:
 
 
 def start_server(workspace: Workspace, port: int) -> Server:
-    """Returns once the server answers. It is stopped when this program ends, if not before."""
+    """Returns once the server answers. It ends with this program, if it is not stopped before."""
     log = workspace.root / "mlflow" / "server.log"
-    command = [
-        *(sys.executable, "-P", "-m", "mlflow", "server"),
-        *("--backend-store-uri", WORKSPACE_STORE),
-        *("--artifacts-destination", "mlflow/artifacts"),
-        *("--host", HOST, "--port", str(port), "--allowed-hosts", ALLOWED_HOSTS, "--workers", "1"),
-    ]
-    # MLflow also reads its options from the environment, where they may be meant for another server.
-    environment = {
-        name: value for name, value in mlflow_environment().items() if name != "MLFLOW_REGISTRY_STORE_URI"
-    }
+    log.parent.mkdir(exist_ok=True)
     with log.open("wb") as output:
-        process = psutil.Popen(
-            command,
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "adtune.tracking.site", str(port)],
             cwd=workspace.root,
-            env=environment,
-            stdin=subprocess.DEVNULL,
+            env=mlflow_environment() | _SETTINGS,
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
+            start_new_session=True,  # A notebook's interrupt must not reach it.
         )
-    server = Server(port, process)
-    atexit.register(server.stop)
-    _await_answer(server, log)
-    return server
+    atexit.register(_stop, process)
+    address = f"http://{HOST}:{port}"
+    if (experiment := _await_experiment(process, address)) is None:
+        _stop(process)
+        raise RunError(f"MLflow's server did not start. Its output is in {log}.")
+    view = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return Server(address, f"{address}/#/experiments/{experiment}/runs?{view}", process)
 
 
-def _await_answer(server: Server, log: Path) -> None:
+def _await_experiment(process: subprocess.Popen[bytes], address: str) -> str | None:
+    """The id of adtune's experiment, once the server answers."""
+    question = f"{address}/api/2.0/mlflow/experiments/get-by-name?experiment_name={EXPERIMENT}"
     deadline = time.monotonic() + START_PATIENCE
-    while server.process.poll() is None and time.monotonic() < deadline:
-        connection = HTTPConnection(HOST, server.port, timeout=5)
-        with suppress(OSError):
-            connection.request("GET", "/health")
-            if connection.getresponse().status == 200:
-                return
-        time.sleep(0.1)
-    server.stop()
-    raise RunError(f"MLflow's server did not start. Its output is in {log}.")
+    with requests.Session() as session:
+        session.trust_env = False  # No proxy stands between us and our own server.
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(requests.ConnectionError, requests.Timeout):
+                answer = session.get(question, timeout=30)
+                return answer.json()["experiment"]["experiment_id"] if answer.ok else None
+            time.sleep(0.1)
+    return None
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    process.wait()

@@ -1,5 +1,6 @@
 """Opening an MLflow store, and adtune's experiment in it."""
 
+import json
 import os
 import sqlite3
 from contextlib import closing
@@ -11,10 +12,19 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
-from adtune.tracking.destination import SQLITE, WORKSPACE_STORE
+from adtune.tracking.destination import EXPERIMENT, SQLITE, VIEW, WORKSPACE_STORE
 from adtune.workspace.files import replacing
 
-EXPERIMENT = "adtune"
+_VIEW_COLUMNS = (
+    *(f"metrics.`{name}`" for name in ("corrected_balanced_accuracy", "corrected_auc", "test_auc", "auc")),
+    "tags.`adtune.state`",
+    *(f"params.`{name}`" for name in ("model", "filter", "feature_maps", "depth", "learning_rate")),
+)
+_EXPERIMENT_TAGS = {
+    # Without this, MLflow's pages open on their views for language models.
+    "mlflow.experimentKind": "custom_model_development",
+    f"mlflow.sharedViewState.{VIEW}": json.dumps({"selectedColumns": _VIEW_COLUMNS}),
+}
 
 _ARTIFACT_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -59,8 +69,7 @@ def _create_database(database: Path) -> None:
 def _experiment(client: MlflowClient, name: str, artifacts: str | None) -> Experiment:
     if client.get_experiment_by_name(name) is None:
         try:
-            # Without this tag, MLflow's pages open on their views for language models.
-            client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+            client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another search was quicker.
                 raise

@@ -19,9 +19,9 @@ def report_file(ledger: Ledger) -> Path:
 
 def redacted(reason: str, subjects: Sequence[str]) -> str:
     """The start of a failure's reason, which can quote anything, without paths or subject identifiers."""
-    text = _PATHS.sub("[path]", reason[: 4 * MAX_REASON])
+    text = reason[: 4 * MAX_REASON]
     lowered = text.lower()
     for subject in sorted((each for each in subjects if each.lower() in lowered), key=len, reverse=True):
         whole = rf"(?<![^\W_]){re.escape(subject)}(?![^\W_])"
         text = re.sub(whole, "[subject]", text, flags=re.IGNORECASE)
-    return text[:MAX_REASON]
+    return _PATHS.sub("[path]", text)[:MAX_REASON]

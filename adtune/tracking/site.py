@@ -1,0 +1,46 @@
+"""The process that serves MLflow: ``python -m adtune.tracking.site PORT``, run in the workspace.
+
+Unlike ``mlflow server``, it is one process, ends with its standard input and so with whoever started it,
+and leaves out MLflow's assistant, through which any visitor could run programs as the workspace's owner.
+"""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+import uvicorn
+from mlflow.server import constants
+from mlflow.server.fastapi_app import create_fastapi_app
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from adtune.tracking.destination import HOST, WORKSPACE_STORE
+
+
+def without_assistant(app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        refused = "/mlflow/assistant" in scope.get("path", "")
+        answer = PlainTextResponse("The assistant is turned off.", 404) if refused else app
+        await answer(scope, receive, send)
+
+    return guarded
+
+
+def serve(port: int) -> None:
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = WORKSPACE_STORE
+    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = WORKSPACE_STORE
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = Path("mlflow/artifacts").resolve().as_uri()
+    app = without_assistant(create_fastapi_app())
+    server = uvicorn.Server(uvicorn.Config(app, HOST, port, log_level="warning", timeout_graceful_shutdown=2))
+
+    def end_with_input() -> None:
+        sys.stdin.read()
+        server.should_exit = True
+
+    threading.Thread(target=end_with_input, daemon=True).start()
+    server.run()
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))
