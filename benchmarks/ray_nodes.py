@@ -14,6 +14,22 @@ from pathlib import Path
 import psutil
 
 STARTUP_SECONDS = 300
+LOOPBACK = "127.0.0.1"
+
+# `ray start` adds no worker to a cluster on loopback, so this starts one as Ray's own test clusters do.
+_LOOPBACK_WORKER = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+settings = RayParams(
+    gcs_address=sys.argv[1], num_cpus=1, num_gpus=0, resources={"TPU": 0},
+    object_store_memory=200_000_000, dashboard_agent_listen_port=0,
+)
+node = Node(settings, head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 class Cluster:
@@ -28,33 +44,23 @@ class Cluster:
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         self.environment = {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if head_ip == "127.0.0.1" else "1",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if head_ip == LOOPBACK else "1",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "",
         }
 
     def start_head(self, *, cpus: int = 0, gpus: int = 0, dashboard: bool = False) -> subprocess.Popen:
-        options = ["--head", f"--port={self._port}", f"--temp-dir={self._folder}"]
+        options = ["--head", f"--port={self._port}", f"--temp-dir={self._folder}", f"--num-gpus={gpus}"]
         options += [f"--include-dashboard={dashboard}", f"--dashboard-port={free_port()}"]
-        return self._start([], self._head_ip, cpus, gpus, options)
+        return self._start([*_ray_start(self._head_ip, cpus), *options])
 
-    def start_worker(
-        self, *, cpus: int = 1, ip: str = "127.0.0.1", prefix: Sequence[str] = ()
-    ) -> subprocess.Popen:
-        """``prefix`` is a command that runs the node, such as one that enters a namespace."""
-        return self._start(prefix, ip, cpus, 0, [f"--address={self.address}"])
+    def start_worker(self, *, ip: str = LOOPBACK, prefix: Sequence[str] = ()) -> subprocess.Popen:
+        """A node with one CPU. ``prefix`` is a command that runs it, such as one that enters a namespace."""
+        if ip == LOOPBACK:
+            return self._start([sys.executable, "-c", _LOOPBACK_WORKER, self.address])
+        return self._start([*prefix, *_ray_start(ip, 1), "--num-gpus=0", f"--address={self.address}"])
 
-    def _start(
-        self, prefix: Sequence[str], ip: str, cpus: int, gpus: int, options: list[str]
-    ) -> subprocess.Popen:
-        command = [*prefix, sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
-        command += [f"--node-ip-address={ip}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
-        command += [
-            '--resources={"TPU": 0}',
-            "--object-store-memory=200000000",
-            "--dashboard-agent-listen-port=0",
-        ]
-        command += ["--min-worker-port=0", "--max-worker-port=0"]
+    def _start(self, command: list[str]) -> subprocess.Popen:
         private = {"HOME": str(self._folder), "ADTUNE_USER_HOME": str(Path.home()), "PYTHONUNBUFFERED": "1"}
         private |= {"RAY_TMPDIR": str(self._folder), "RAY_enable_worker_prestart": "0"}
         log = self._folder / f"node-{len(self._nodes)}.log"
@@ -77,8 +83,14 @@ class Cluster:
             kill_tree(node)
 
 
+def _ray_start(ip: str, cpus: int) -> list[str]:
+    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", f"--node-ip-address={ip}"]
+    command += [f"--num-cpus={cpus}", '--resources={"TPU": 0}', "--object-store-memory=200000000"]
+    return [*command, "--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
+
+
 @contextmanager
-def cluster(head_ip: str = "127.0.0.1") -> Iterator[Cluster]:
+def cluster(head_ip: str = LOOPBACK) -> Iterator[Cluster]:
     # Ray's socket paths have to be short.
     with tempfile.TemporaryDirectory(prefix="nodes-", dir="/tmp", ignore_cleanup_errors=True) as folder:
         nodes = Cluster(Path(folder), head_ip)
@@ -107,5 +119,5 @@ def wait_until(condition, seconds: float = STARTUP_SECONDS) -> None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    with socket.create_server((LOOPBACK, 0)) as server:
         return server.getsockname()[1]

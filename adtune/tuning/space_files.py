@@ -65,6 +65,7 @@ for _tag in ("int", "float", "timestamp"):
 def read_yaml(text: bytes) -> object:
     if len(text) > MAX_BYTES:
         raise InputError(f"A search space may have at most {MAX_BYTES // 1024} kB.")
+    text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # Text pasted from a web page has them.
     try:
         _check_nesting(text)
         root = yaml.compose(text, _Loader)
@@ -74,7 +75,8 @@ def read_yaml(text: bytes) -> object:
         return _Loader("").construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f"Line {error.problem_mark.line + 1}" if error.problem_mark else "This"
-        raise InputError(f"{line} is not valid YAML: {error.problem}.") from None
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{line} is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise InputError("This is not YAML text. Save it as plain UTF-8.") from None
 

@@ -74,7 +74,7 @@ def test_a_task_replaces_keys_and_the_budget(space_of):
     "text",
     [
         "learning_rate: 0.001\nepochs: 10\nfilter: [none, box]",
-        "Learning_Rate: 1e-3\r\nepochs: 010\r\nfilter: [None, BOX]\r\n",
+        "Learning_Rate:\xa01e-3\r\nepochs: 010\r\nfilter: [None, BOX]\r\n",
         "\ufeff---\n# note\nlearning_rate: [1E-03]\n\nepochs: '10'\nfilter:\n- none\n- box:\n",
         '{"learning_rate": 0.001, "epochs": 10.0, "filter": ["none", "box"]}'.encode("utf-16"),
     ],
@@ -109,6 +109,7 @@ def test_spellings_of_one_space(space_of, text):
         ("dropout: {low:0, high:0.5}", "space after each colon"),
         ("dropout: {min: 0, max: 0.5}", "low: 1, high: 9"),
         ("filter: {low: 1, high: 2}", "cannot have a range"),
+        ("depth:\n\t- 3", "spaces, not tabs"),
         ("depth: [3, 4", "not valid YAML"),
         ("depth: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("", "must be keys with values"),
