@@ -28,12 +28,15 @@ CASES = [
 OTHER_NETWORKS = {
     "4 maps": {"feature_maps": 4},
     "12 maps, batch 8, rotation": {"feature_maps": 12, "batch_size": 8, "augmentation": "rotation"},
+    "6 maps, 3 blocks": {"feature_maps": 6, "depth": 3},
     "32 maps": {"feature_maps": 32},
     "16 to 256 maps": {"feature_maps": 16, "growth": 2},
     "stride-1 blocks": {"block": "stride1", "feature_maps": 5, "depth": 3, "pooling": "average"},
     "residual blocks": {"block": "residual", "feature_maps": 8},
     "2D": {"model": "cnn2d", "feature_maps": 16, "batch_size": 32},
 }
+if gpu_paths.HAS_TIMM:
+    OTHER_NETWORKS["Xception's exit flow"] = {"model": "transfer", "trained_stages": 5, "batch_size": 16}
 
 
 def kernels():
@@ -50,7 +53,8 @@ def kernels():
 def paths():
     for family in gpu_paths.FAMILIES:
         yield from ((family, [check]) for check in gpu_paths.family_checks(family))
-    for family in ("augmented", "wide", "2D"):
+    # Left out are the 3D blocks whose overlapping pools PyTorch differentiates with atomic additions.
+    for family in [each for each in gpu_paths.FAMILIES if each not in ("stride 1", "blur")]:
         yield from ((family, [check]) for check in gpu_paths.equivalence_checks(family))
 
 
@@ -76,10 +80,10 @@ def speed():
 
 def others():
     print(f"{'ms a scan-step, with scoring':34}{'--engine torch':>15}{'adtune':>9}{'ratio':>8}")
-    data, larger = generated(40, SHAPE, key="others"), generated(40, (121, 145, 121))
+    data, larger = generated(20, SHAPE, key="others"), generated(20, (121, 145, 121))
     trials = [(name, data, changes) for name, changes in OTHER_NETWORKS.items()]
     for name, scans, changes in [*trials, ("9 maps at 121x145x121", larger, {})]:
-        params = PAPER | changes | {"epochs": 2}
+        params = PAPER | changes | {"epochs": 3}
         plain, ours = (time_trial(scans, params, engine=engine).steady for engine in ("torch", "auto"))
         print(f"{name:34}{plain * 1e3:15.3f}{ours * 1e3:9.3f}{plain / ours:7.1f}x")
 

@@ -16,22 +16,23 @@ from adtune.training.trainer import Trainer
 from benchmarks.volumes import generated
 
 SHAPE = (33, 38, 32)
-# Adam's first steps follow the signs of gradients, so rounding would move them far more than SGD's.
-BASE = {"depth": 3, "feature_maps": 9, "dense": 16, "epochs": 2, "optimiser": "sgd", "learning_rate": 2e-4}
-RANDOMISED = {"augmentation": "zoom+flip+shift+rotation+intensity", "dropout": 0.2, "gradient_clip": 5}
+# Clipped SGD, because rounding sends Adam's first steps, or long steps, different ways.
+BASE = {"depth": 3, "dense": 16, "epochs": 2, "optimiser": "sgd", "learning_rate": 2e-4, "gradient_clip": 5}
+RANDOMISED = {"augmentation": "zoom+flip+shift+rotation+intensity", "dropout": 0.2}
 SLICED = {"batch_size": 16, "slice_step": 4}
 TRANSFER = SLICED | {"model": "transfer", "backbone": "resnet10t"}
 FAMILIES = {
     "standard": {},
     "augmented": RANDOMISED | {"normalisation": "image", "weight_averaging": 1},
     "group norm": {"block_norm": "group", "pooling": "average", "optimiser": "adam", "batch_size": 3},
-    "wide": {"widths": "9-128-128"},
+    "wide": {"widths": "9-64-128"},
     "stride 1": {"block": "stride1", "feature_maps": 4, "pooling": "average", "output": "sigmoid"},
     "residual": {"block": "residual", "block_norm": "instance"},
     "blur": {"block": "blur_fixed"},
     "2D": SLICED | RANDOMISED | {"model": "cnn2d", "block": "blur_learned"},
 }
-if importlib.util.find_spec("timm"):
+HAS_TIMM = importlib.util.find_spec("timm") is not None
+if HAS_TIMM:
     FAMILIES["transfer, frozen"] = TRANSFER
     FAMILIES["transfer, tuned"] = TRANSFER | {"trained_stages": 2, "augmentation": "zoom"}
 
@@ -67,9 +68,9 @@ def family_checks(family):
     gpu.close()
     held_out = ensemble.probabilities(data.scans)[data.folds, np.arange(len(data.scans))]
     return [
-        Check("an epoch's update, against the CPU's", update_error, 0.25),
-        Check("probabilities, from CPU weights", _gap(actual.probabilities, expected.probabilities), 0.05),
-        Check("probabilities, on a CPU", _gap(held_out, actual.probabilities), 0.03),
+        Check("an epoch's update, against the CPU's", update_error, 0.15),
+        Check("probabilities, from CPU weights", _gap(actual.probabilities, expected.probabilities), 0.02),
+        Check("probabilities, on a CPU", _gap(held_out, actual.probabilities), 0.02),
     ]
 
 

@@ -70,7 +70,7 @@ def time_stock(data, maps, *, compiled, steps=100):
     for tuned in (False, True):
         network = stock_network(scans.shape[2:], maps).cuda()
         if compiled:
-            network.compile(mode="reduce-overhead", dynamic=False)
+            network = torch.compile(network, mode="reduce-overhead", dynamic=False)
         step = stock_step(network, tuned=tuned)
         seconds(step, 10)
         timings.append(seconds(step, steps))

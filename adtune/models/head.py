@@ -40,11 +40,22 @@ class Head(nn.Module):
         *hidden, (last_weight, last_bias) = zip(self.weights, self.biases, strict=True)
         x = dropout(x, architecture.dropout, keys, site=0)
         for weight, bias in hidden:
-            x = _ACTIVATIONS[architecture.dense_activation](torch.baddbmm(bias, x, weight))
+            x = _ACTIVATIONS[architecture.dense_activation](_dense(x, weight, bias))
         x = dropout(x, architecture.output_dropout, keys, site=1)
-        x = dropout(torch.baddbmm(last_bias, x, last_weight), architecture.logit_dropout, keys, site=2)
+        x = dropout(_dense(x, last_weight, last_bias), architecture.logit_dropout, keys, site=2)
         # The softmax of (z, 0) is the sigmoid of z.
         return functional.pad(x, (0, 1)) if architecture.output == "sigmoid" else x
+
+
+def _dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """On a GPU, many features are summed in pieces, because cuBLAS would go through them one by one."""
+    _, batch, features = x.shape
+    most = min(features // max(128, 4 * batch), 1024)
+    if not x.is_cuda or most < 4:
+        return torch.baddbmm(bias, x, weight)
+    pieces = max(count for count in range(1, most + 1) if features % count == 0)
+    products = x.unflatten(2, (pieces, -1)).transpose(1, 2) @ weight.unflatten(1, (pieces, -1))
+    return products.sum(1) + bias
 
 
 def dropout(x: Tensor, rate: float, keys: Tensor | None, *, site: int) -> Tensor:

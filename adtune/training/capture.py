@@ -1,5 +1,6 @@
 """Replaying a step as one CUDA graph."""
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -24,9 +25,7 @@ class Captured:
             if not self._inputs:
                 return self._warm_up(arguments)
             if self._output is None:
-                # Other threads, such as one that polls the GPU's memory, may go on calling CUDA.
-                with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
-                    self._output = self._step(*self._inputs)
+                self._output = self._capture()
             for static, argument in zip(self._inputs, arguments, strict=True):
                 static.copy_(argument)
             self._graph.replay()
@@ -40,6 +39,17 @@ class Captured:
             output = self._step(*self._inputs)
         torch.cuda.synchronize()
         return output
+
+    def _capture(self) -> Tensor:
+        collecting = gc.isenabled()
+        gc.disable()  # Freeing an abandoned trial's graph would spoil the capture.
+        try:
+            # Other threads, such as one that polls the GPU's memory, may go on calling CUDA.
+            with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
+                return self._step(*self._inputs)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 @cache

@@ -1,6 +1,8 @@
 """A trial: every fold of a cross-validation, trained an epoch at a time."""
 
+import gc
 import importlib.util
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -130,6 +132,8 @@ class Trainer:
         self.__dict__.pop("_supply", None)
         hold_freed_memory(False)
         if self._device.type == "cuda":
+            if self._settings.architecture.model == "transfer":
+                gc.collect()  # The parts of a cut backbone refer to themselves.
             torch.cuda.empty_cache()
 
     def _state(self) -> dict[str, torch.Tensor]:
@@ -181,11 +185,13 @@ class Trainer:
 
 
 def _has_kernels(device: torch.device) -> bool:
-    """The GPU's need Triton, which torch brings on Linux only, and the bfloat16 of Ampere or later."""
+    """A GPU's need Ampere's bfloat16, and Triton, which is for Linux only and calls a C compiler."""
     if device.type != "cuda":
         return True
     recent = torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
-    return recent and importlib.util.find_spec("triton") is not None
+    return bool(
+        recent and importlib.util.find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+    )
 
 
 def _advance(group: FoldGroup, epoch: int, threads: int) -> _GroupEpoch:

@@ -15,7 +15,7 @@ from adtune.kernels.engine import Pooled
 
 __all__ = ["convolve_pool", "convolve_pool_only", "draw", "scale_elu"]
 
-_WIDE = 64 * 64  # pairs of an input and an output channel, above which cuDNN is the faster
+_WIDE = 32  # input channels, above which cuDNN is the faster
 
 
 def convolve_pool(x: Tensor, weight: Tensor) -> Pooled:
@@ -27,4 +27,4 @@ def convolve_pool_only(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def _faster(weight: Tensor) -> ModuleType:
-    return wide if weight.shape[1] * weight.shape[2] > _WIDE else convolution
+    return wide if weight.shape[2] > _WIDE else convolution

@@ -65,11 +65,11 @@ class _ConvolvePool(torch.autograd.Function):
         pooled = Pooled(*pooled_gradient)
         if ctx.recomputes:
             return None, gradients.of_first_weight(corners, matrices, maxima, pooled, ctx.shape)
-        dy = gradients.of_outputs(outputs, maxima, pooled, ctx.shape)
+        dy, dy_by_cell = gradients.of_outputs(outputs, maxima, pooled, ctx.shape)
         dx = (
             gradients.of_input(dy, matrices, corners.shape[2], ctx.shape) if ctx.needs_input_grad[0] else None
         )
-        return dx, gradients.of_weight(corners, dy, ctx.shape)
+        return dx, gradients.of_weight(corners, dy_by_cell, ctx.shape)
 
 
 def _pool(
@@ -100,10 +100,10 @@ def _store_maxima(
     # A value's last three bits are far below its precision. They carry its place to the backward pass.
     marked = y.to(tl.int32, bitcast=True) & -8 | tl.arange(0, 8)[None, :, None]
     largest = tl.max(marked.to(tl.float32, bitcast=True), 1)
-    channel = tl.program_id(1) * GROUP + tl.arange(0, GROUP)[:, None]
+    first, member = tl.program_id(1) * GROUP, tl.arange(0, GROUP)[:, None]
     pooled, whole = pooled_of(cell[None, :], X, Y, Z)
-    maxima += tl.program_id(2).to(tl.int64) * channels * maxima_in(X, Y, Z)
-    store_rows(maxima, channel * maxima_in(X, Y, Z) + pooled, largest.T, (channel < channels) & whole)
+    maxima += (tl.program_id(2).to(tl.int64) * channels + first) * maxima_in(X, Y, Z)
+    store_rows(maxima, member * maxima_in(X, Y, Z) + pooled, largest.T, (first + member < channels) & whole)
 
 
 @triton.jit
@@ -111,7 +111,7 @@ def _cell_moments(
     y: tl.tensor, cell: tl.tensor, X: tl.int32, Y: tl.int32, Z: tl.int32
 ) -> tuple[tl.tensor, tl.tensor]:
     _, exists = voxel_of(cell[:, None], tl.arange(0, 8)[None, :], 0, X, Y, Z)
-    counted = tl.where(exists[:, :, None], y, 0.0)
+    counted = y * exists[:, :, None].to(tl.float32)
     return tl.sum(counted, 1), tl.sum(counted * counted, 1)
 
 
