@@ -1,6 +1,13 @@
-"""The operations of ``engine.Engine`` for CPUs, compiled with Numba."""
+"""The operations of ``engine.Engine`` for CPUs, compiled with Numba.
 
-from adtune.kernels.cpu.memory import release_memory
+A vector's lanes are neighbouring voxels along Z, so a few channels use the processor as well as many.
+
+- ``operations`` joins the kernels to PyTorch.
+- ``forward``, ``backward``, ``first_block``, ``elu`` and ``sampling`` are the kernels, with their parts
+  in ``bands``, ``views``, ``winograd``, ``weights``, ``products``, ``patches`` and ``warping``.
+- ``host``, ``vector``, ``pointers``, ``memory``, ``threads`` and ``compiling`` are what they are written in.
+"""
+
 from adtune.kernels.cpu.operations import convolve_pool, convolve_pool_only, draw, scale_elu
 
-__all__ = ["convolve_pool", "convolve_pool_only", "draw", "release_memory", "scale_elu"]
+__all__ = ["convolve_pool", "convolve_pool_only", "draw", "scale_elu"]

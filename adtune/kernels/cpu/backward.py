@@ -8,39 +8,23 @@ the same mirrored convolution, with ``x`` as its cotangent, so one transform of 
 from typing import Any, NamedTuple
 
 import numpy as np
+from adtune.kernels.cpu.views import View, holds, read, view_of, visit
+from adtune.kernels.cpu.weights import gradient_from_parts, transform_weights
 
-from adtune.kernels.cpu.bands import (
-    Band,
-    Layout,
-    View,
-    band_at,
-    clear_runs,
-    holds,
-    layout_of,
-    read,
-    scratch_for,
-    view_of,
-    visit,
-)
+from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, scratch_for
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.forward import write_outputs
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, clear, load_twice
+from adtune.kernels.cpu.pointers import Pointer, at, clear, load_twice
 from adtune.kernels.cpu.products import GRADIENT_TILE, TILE, add_weight_gradient, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
-from adtune.kernels.cpu.vector import counting_from, first, floor, fma, splat, where
-from adtune.kernels.cpu.winograd import (
-    POINTS,
-    store_cotangents,
-    store_inputs,
-    transform_weights,
-    untransform_gradient,
-)
+from adtune.kernels.cpu.vector import Vector, counting_from, first, floor, fma, splat, where
+from adtune.kernels.cpu.winograd import POINTS, store_cotangents, store_inputs
 
 # A fold's bands are dealt into parts that each sum their own weight gradient. How many there are
 # depends on shapes alone, so the order of the sums does not depend on the threads.
-_MOST_PARTS, _FEWEST_PARTS = 32, 4
+_MOST_PARTS, _FEWEST_PARTS = 16, 4
 _PARTS_FLOATS = 2**21
 
 
@@ -60,12 +44,11 @@ def gradients(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> tuple[np
     layout, team = layout_of(x.shape), current_team()
     affordable = max(_FEWEST_PARTS, _PARTS_FLOATS // (POINTS * 9 * channels * inputs))
     parts = min(x.shape[1] * layout.bands, _MOST_PARTS, affordable)
-    mirrored = transform_weights(weight[..., ::-1, ::-1, ::-1].swapaxes(1, 2))
+    mirrored = transform_weights(weight, mirrored=True)
     d_x, d_parts = empty(*x.shape), empty(folds * parts, POINTS, channels, 3, inputs, 3)
     scratch = scratch_for(layout, team.size, channels + TILE)
     _gradients(team, x, mirrored, layout, scratch, d_x, d_parts, upstream)
-    d_mirrored = untransform_gradient(d_parts.reshape(folds, parts, *d_parts.shape[1:]).sum(axis=1))
-    return d_x, d_mirrored.transpose(0, 2, 4, 1, 3, 5)[..., ::-1, ::-1, ::-1].copy()
+    return d_x, gradient_from_parts(d_parts.reshape(folds, parts, *d_parts.shape[1:]))
 
 
 @kernel
@@ -110,26 +93,24 @@ def _part_gradients(
             tile = min(step, inputs - start)
             correlate(work, source, mirrored, fold, start, tile, length, layout)
             for c in range(tile):
-                write_outputs(
-                    at(scratch, (thread, channels + c)), view_of(d_x, band, start + c, 1), band.rows, layout
-                )
+                runs = at(scratch, (thread, channels + c))
+                write_outputs(runs, view_of(d_x, band, start + c), band.rows, layout)
 
         step = tile_size(inputs, GRADIENT_TILE)
         for start in range(0, inputs, step):
             tile = min(step, inputs - start)
             for c in range(tile):
-                _transform_x(
-                    at(scratch, (thread, channels + c)), view_of(x, band, start + c, 1), band.rows, layout
-                )
+                runs = at(scratch, (thread, channels + c))
+                _transform_x(runs, view_of(x, band, start + c), band.rows, layout)
             add_weight_gradient(d_parts, part, work, source, start, tile, length, layout)
 
 
 @routine
-def _transform_dy(runs: Any, upstream: Upstream, band: Band, c: int, layout: Layout) -> None:
+def _transform_dy(runs: Pointer, upstream: Upstream, band: Band, c: int, layout: Layout) -> None:
     terms = (
-        view_of(upstream.outputs, band, c, 1),
-        view_of(upstream.positions, band, c, 2),
-        view_of(upstream.d_maxima, band, c, 2),
+        view_of(upstream.outputs, band, c),
+        view_of(upstream.positions, band, c, shrink=2),
+        view_of(upstream.d_maxima, band, c, shrink=2),
         splat(upstream.d_sums[band.fold, band.scan, c]),
         splat(2 * upstream.d_squares[band.fold, band.scan, c]),
     )
@@ -146,29 +127,28 @@ def _transform_dy(runs: Any, upstream: Upstream, band: Band, c: int, layout: Lay
                 _dy(terms, 3, row, z),
                 _dy(terms, 4, row, z),
             )
-    end = 1 + (band.rows + 2) * layout.pitch
-    clear_runs(runs, layout, end)
+    # The weights' gradient multiplies what overhangs the end by zero, which would not remove a stale NaN.
+    clear_runs(runs, layout, 1 + (band.rows + 2) * layout.pitch)
 
 
 @inline
-def _dy(terms: Any, plane: int, row: int, z: int) -> Any:
+def _dy(terms: Any, plane: int, row: int, z: int) -> Vector:
     """A vector along Z of the gradient at the convolution's output, with zeros outside the volume."""
     outputs, positions, d_maxima, offset, slope = terms
     if not holds(outputs, plane, row):
         return splat(0)
     dy = where(first(outputs.shape[2] - z), fma(slope, read(outputs, plane, row, z), offset), 0)
-    count = positions.shape[2] - (z >> 1)
     if not holds(positions, plane >> 1, row >> 1):
         return dy  # An odd edge belongs to no window.
-    z_parity = fma(-2, floor(counting_from(0) * 0.5), counting_from(0))
-    won = load_twice(visit(positions, plane >> 1, row >> 1, z >> 1), count) == z_parity + 2 * (
-        row & 1
-    ) + 4 * (plane & 1)
-    return where(won, dy + load_twice(visit(d_maxima, plane >> 1, row >> 1, z >> 1), count), dy)
+    count = positions.shape[2] - (z >> 1)
+    winners = load_twice(visit(positions, plane >> 1, row >> 1, z >> 1), count)
+    gradients = load_twice(visit(d_maxima, plane >> 1, row >> 1, z >> 1), count)
+    z_parity = counting_from(0) - 2 * floor(0.5 * counting_from(0))
+    return where(winners == z_parity + (4 * (plane & 1) + 2 * (row & 1)), dy + gradients, dy)
 
 
 @routine
-def _transform_x(runs: Any, x: View, rows: int, layout: Layout) -> None:
+def _transform_x(runs: Pointer, x: View, rows: int, layout: Layout) -> None:
     for row in range(rows):
         for z in range(0, layout.pitch, WIDTH):
             store_cotangents(

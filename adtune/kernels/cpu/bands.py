@@ -4,19 +4,21 @@ In scratch memory a band's rows lie end to end with one zero between them. That 
 neighbours, so a plane is one flat run, and each of the 3x3 taps is a fixed offset into it.
 """
 
-from typing import Any, NamedTuple
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import WIDTH
-from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, load_first, prefetch, store, store_first
+from adtune.kernels.cpu.memory import LINE, empty
+from adtune.kernels.cpu.pointers import Pointer, store
 from adtune.kernels.cpu.vector import splat
 from adtune.kernels.cpu.winograd import PLANES, POINTS
 
-_RUN = 600  # floats in a band's plane: a dozen such runs fit the first-level cache
-_LINE = 16  # floats in a cache line
+# Floats in a band's plane, such that a tile's runs fit the first-level cache. With one input channel,
+# there is room for longer ones.
+_RUN = 600
 
 
 class Layout(NamedTuple):
@@ -40,25 +42,18 @@ class Band(NamedTuple):
     step: tuple[int, int]  # along X and Y to the next band, whose memory is asked for during this one
 
 
-class View(NamedTuple):
-    """A volume, in which planes and rows are counted from a band's corner."""
-
-    corner: Any
-    x: int
-    y: int
-    shape: tuple[int, int, int]
-    ahead: int  # elements to the next band's corner
-
-
-def layout_of(shape: tuple[int, ...], run: int = _RUN) -> Layout:
-    size_x, size_y, size_z = shape[-3:]
+def layout_of(shape: tuple[int, ...]) -> Layout:
+    """For a convolution whose input is (F, B, C, X, Y, Z)."""
+    channels, size_x, size_y, size_z = shape[2:]
+    run = 2 * _RUN if channels == 1 else _RUN
     pitch = size_z + 1
-    across = -(-size_y // max(2, run // pitch // 2 * 2))
-    rows = 2 * -(-size_y // (2 * across))
-    across = -(-size_y // rows)
-    # An odd number of cache lines, so that runs do not compete for the same few sets of the cache.
-    lines = ((rows + 2) * pitch + 4 * WIDTH) // _LINE + 1 | 1
-    return Layout((size_x, size_y, size_z), rows, across, across * -(-size_x // PLANES), pitch, lines * _LINE)
+    across = ceil(size_y / max(2, run // pitch // 2 * 2))
+    rows = 2 * ceil(size_y / (2 * across))  # Spread evenly over the bands.
+    across = ceil(size_y / rows)
+    # A run has a row either side, and room for the vectors that overhang its end. It is an odd number of
+    # cache lines, so that runs do not compete for the same few sets of the cache.
+    lines = ceil(((rows + 2) * pitch + 4 * WIDTH) / LINE) | 1
+    return Layout((size_x, size_y, size_z), rows, across, across * ceil(size_x / PLANES), pitch, lines * LINE)
 
 
 def scratch_for(layout: Layout, threads: int, channels: int) -> np.ndarray:
@@ -75,53 +70,7 @@ def band_at(layout: Layout, fold: int, scan: int, number: int) -> Band:
 
 
 @inline
-def view_of(volumes: np.ndarray, band: Band, channel: int, shrink: int) -> View:
-    """One channel of (F, B, C, X, Y, Z) volumes that are ``shrink`` times smaller than the layout's."""
-    size_x, size_y, size_z = volumes.shape[3:]
-    x, y = band.x // shrink, band.y // shrink
-    ahead = (band.step[0] * size_y + band.step[1]) // shrink * size_z
-    corner = at(volumes, (band.fold, band.scan, channel, x, y))
-    return View(corner, x, y, (size_x, size_y, size_z), ahead)
-
-
-@inline
-def holds(view: View, plane: int, row: int) -> bool:
-    return (np.uint64(view.x + plane) < np.uint64(view.shape[0])) & (
-        np.uint64(view.y + row) < np.uint64(view.shape[1])
-    )
-
-
-@inline
-def visit(view: View, plane: int, row: int, z: int) -> Any:
-    """The address of a voxel. The same voxel of the next band is prefetched."""
-    address = view.corner + ((plane * view.shape[1] + row) * view.shape[2] + z)
-    prefetch(address + view.ahead)
-    return address
-
-
-@inline
-def read(view: View, plane: int, row: int, z: int) -> Any:
-    """A vector along Z, with zeros outside the volume."""
-    if holds(view, plane, row):
-        return load_first(visit(view, plane, row, z), view.shape[2] - z)
-    return splat(0)
-
-
-@inline
-def write(view: View, plane: int, row: int, z: int, values: Any) -> None:
-    """Store as much of a vector along Z as is inside the volume."""
-    if holds(view, plane, row):
-        store_first(visit(view, plane, row, z), view.shape[2] - z, values)
-
-
-@inline
-def write_planes(view: View, row: int, z: int, planes: Any) -> None:
-    for plane in range(PLANES):
-        write(view, plane, row, z, planes[plane])
-
-
-@inline
-def clear_runs(runs: Any, layout: Layout, start: int) -> None:
+def clear_runs(runs: Pointer, layout: Layout, start: int) -> None:
     """Write a vector of zeros at ``start`` in each run of one channel."""
     for point in range(POINTS):
         store(runs + (point * layout.stride + start), splat(0))

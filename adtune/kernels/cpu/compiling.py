@@ -11,7 +11,7 @@ import numba
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from adtune.kernels.cpu.host import FEATURES
+from adtune.kernels.cpu.host import FEATURES, NAME
 
 # Kernels neither allocate nor raise, so they do without reference counts and checks for division by zero.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -32,8 +32,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
 @cache
 def _build_digest() -> str:
+    """Each processor gets its own files, so machines that share a folder never rewrite each other's index."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(b"".join([FEATURES.encode(), *sources])).hexdigest()[:12]
+    return hashlib.sha256(b"".join([NAME.encode(), FEATURES.encode(), *sources])).hexdigest()[:12]
 
 
 def emit_call(context: Any, builder: Any, function: types.Dispatcher, kinds: Any, values: Any) -> None:

@@ -1,7 +1,5 @@
 """``elu(x * scale + shift)`` and its gradients. A task is one channel of one scan."""
 
-from typing import Any
-
 import numpy as np
 
 from adtune.kernels.cpu.compiling import inline, kernel, routine
@@ -9,7 +7,7 @@ from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
 from adtune.kernels.cpu.pointers import at, load_first, store_first, stream
 from adtune.kernels.cpu.threads import Team, current_team, for_each
-from adtune.kernels.cpu.vector import at_least, at_most, floor, fma, power_of_two, splat, total, where
+from adtune.kernels.cpu.vector import Vector, at_least, at_most, floor, fma, power_of_two, splat, total, where
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # The first has few digits, so its multiples are exact.
@@ -94,7 +92,7 @@ def _channel_gradients(
 
 
 @inline
-def _exponential(u: Any) -> tuple[Any, Any]:
+def _exponential(u: Vector) -> tuple[Vector, Vector]:
     """``exp(min(u, 0))`` as ``power * (1 + fraction)``, a form that keeps ``exp - 1`` accurate near 0."""
     u = at_least(at_most(u, 0), _SATURATED)
     exponent = floor(fma(u, _LOG2_E, 0.5))

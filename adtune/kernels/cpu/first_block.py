@@ -5,26 +5,26 @@ so the dense part of the gradient follows from the moments of the patches. What 
 each maximum adds its gradient times the one patch that gave it.
 """
 
-from typing import Any
+from math import ceil
 
 import numpy as np
+from adtune.kernels.cpu.views import View, read, view_of, visit
 
 from adtune.kernels.cpu.backward import Upstream
-from adtune.kernels.cpu.bands import Layout, View, band_at, layout_of, read, view_of, visit
+from adtune.kernels.cpu.bands import Layout, band_at, layout_of
 from adtune.kernels.cpu.compiling import kernel, routine
 from adtune.kernels.cpu.host import WIDTH
-from adtune.kernels.cpu.memory import empty
+from adtune.kernels.cpu.memory import LINE, empty
 from adtune.kernels.cpu.patches import patch_moments
-from adtune.kernels.cpu.pointers import at, clear, load, on_stack, store
+from adtune.kernels.cpu.pointers import Pointer, at, clear, load, on_stack, store
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import fma, registers, splat, zip_lower, zip_upper
 
 # The four planes around a plane of windows are interleaved in scratch. The nine taps of a patch that
 # share a Y then lie within 11 floats, at 4 z + x, and a few whole vectors cover them.
 _DEPTH = 4
-_COVER = -(-11 // WIDTH)
+_COVER = ceil(11 / WIDTH)
 _VECTORS = 3 * _COVER
-_RUN = 1500  # floats in a band's plane, so that four planes fit the first-level cache
 
 
 def weight_gradient(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> np.ndarray:
@@ -40,7 +40,7 @@ def weight_gradient(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> np
 def _sparse_gradient(x: np.ndarray, upstream: Upstream) -> np.ndarray:
     """(F, B, C, 27)."""
     folds, batch, channels = upstream.positions.shape[:3]
-    layout, team = layout_of(x.shape, _RUN), current_team()
+    layout, team = layout_of(x.shape), current_team()
     scratch = empty(team.size, _DEPTH * layout.stride)
     by_band = empty(folds, batch, layout.bands, channels, 3, _COVER * WIDTH)
     _add_winners(team, x, layout, scratch, upstream.positions, upstream.d_maxima, by_band)
@@ -81,15 +81,15 @@ def _add_band(
         offsets[position] = position // 4 + position // 2 % 2 * pitch + position % 2 * _DEPTH
     clear(at(by_band, (band.fold, band.scan, number)), by_band.shape[3] * _VECTORS * WIDTH)
     for plane in range(band.planes // 2):
-        _interleave(interleaved, view_of(x, band, 0, 1), 2 * plane - 1, band.rows, layout)
+        _interleave(interleaved, view_of(x, band, 0), 2 * plane - 1, band.rows, layout)
         for c in range(positions.shape[2]):
             sums = at(by_band, (band.fold, band.scan, number, c))
-            winners, gradients = view_of(positions, band, c, 2), view_of(d_maxima, band, c, 2)
+            winners, gradients = view_of(positions, band, c, shrink=2), view_of(d_maxima, band, c, shrink=2)
             _add_plane(sums, interleaved, pitch, offsets, winners, gradients, plane, band.rows // 2)
 
 
 @routine
-def _interleave(target: Any, x: View, plane: int, rows: int, layout: Layout) -> None:
+def _interleave(target: Pointer, x: View, plane: int, rows: int, layout: Layout) -> None:
     """A band's padded rows of four planes from ``plane`` on, with X as the last axis."""
     store(target, splat(0))
     for row in range(-1, rows + 1):
@@ -105,7 +105,14 @@ def _interleave(target: Any, x: View, plane: int, rows: int, layout: Layout) -> 
 
 @routine
 def _add_plane(
-    sums: Any, patches: Any, pitch: int, offsets: Any, positions: View, d_maxima: View, plane: int, rows: int
+    sums: Pointer,
+    patches: Pointer,
+    pitch: int,
+    offsets: Pointer,
+    positions: View,
+    d_maxima: View,
+    plane: int,
+    rows: int,
 ) -> None:
     """Add the winning patches of a band's plane of windows. Two sets of sums take turns, to hide latency."""
     even, odd = registers(_VECTORS), registers(_VECTORS)
@@ -113,8 +120,8 @@ def _add_plane(
         even[n], odd[n] = load(sums + n * WIDTH), splat(0)
     for row in range(rows):
         winners, gradients = visit(positions, plane, row, 0), visit(d_maxima, plane, row, 0)
-        for z in range(16, positions.shape[2], 16):
-            visit(d_maxima, plane, row, z)
+        for z in range(LINE, positions.shape[2], LINE):
+            visit(d_maxima, plane, row, z)  # For its prefetch.
         for z in range(positions.shape[2]):
             patch = patches + (2 * row * pitch + 2 * _DEPTH * z + offsets[winners[z]])
             for n in range(_VECTORS):

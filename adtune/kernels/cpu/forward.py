@@ -3,27 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from adtune.kernels.cpu.views import View, read, view_of, write
+from adtune.kernels.cpu.weights import transform_weights
 
-from adtune.kernels.cpu.bands import (
-    Band,
-    Layout,
-    View,
-    band_at,
-    clear_runs,
-    layout_of,
-    read,
-    scratch_for,
-    view_of,
-    write,
-    write_planes,
-)
+from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, scratch_for
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at
+from adtune.kernels.cpu.pointers import Pointer, at
 from adtune.kernels.cpu.products import TILE, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import (
+    Vector,
     evens,
     first,
     first_lane,
@@ -35,7 +26,7 @@ from adtune.kernels.cpu.vector import (
     upper_half,
     where,
 )
-from adtune.kernels.cpu.winograd import PLANES, load_outputs, store_inputs, transform_weights
+from adtune.kernels.cpu.winograd import PLANES, Planes, load_outputs, store_inputs
 
 
 class Convolved(NamedTuple):
@@ -60,7 +51,7 @@ def convolve(x: np.ndarray, weight: np.ndarray, *, training: bool, keep_outputs:
         empty(folds if keep_outputs else 0, batch, channels, *shape),
     )
     scratch = scratch_for(layout, team.size, inputs + TILE)
-    _convolve(team, x, transform_weights(weight), layout, scratch, result)
+    _convolve(team, x, transform_weights(weight, mirrored=False), layout, scratch, result)
     return result
 
 
@@ -89,7 +80,7 @@ def _convolve_slab(
     for number in range(first_band, first_band + layout.across):
         band = band_at(layout, scan // batch, scan % batch, number)
         for c in range(inputs):
-            _transform_input(at(scratch, (thread, c)), view_of(x, band, c, 1), band.rows, layout)
+            _transform_input(at(scratch, (thread, c)), view_of(x, band, c), band.rows, layout)
         step = tile_size(channels, TILE)
         for start in range(0, channels, step):
             tile = min(step, channels - start)
@@ -99,7 +90,7 @@ def _convolve_slab(
 
 
 @routine
-def _transform_input(runs: Any, x: View, rows: int, layout: Layout) -> None:
+def _transform_input(runs: Pointer, x: View, rows: int, layout: Layout) -> None:
     clear_runs(runs, layout, 0)
     for row in range(-1, rows + 1):
         for z in range(0, layout.pitch, WIDTH):
@@ -116,9 +107,12 @@ def _transform_input(runs: Any, x: View, rows: int, layout: Layout) -> None:
 
 
 @inline
-def _finish(runs: Any, band: Band, number: int, c: int, layout: Layout, result: Convolved) -> None:
+def _finish(runs: Pointer, band: Band, number: int, c: int, layout: Layout, result: Convolved) -> None:
     """Turn one channel's products into the results that were asked for."""
-    maxima, positions = view_of(result.maxima, band, c, 2), view_of(result.positions, band, c, 2)
+    maxima, positions = (
+        view_of(result.maxima, band, c, shrink=2),
+        view_of(result.positions, band, c, shrink=2),
+    )
     if len(result.positions):
         sums, squares = _pool_and_measure(runs, maxima, positions, band, layout)
         result.moments[0, band.fold, band.scan, c, number] = sums
@@ -126,18 +120,20 @@ def _finish(runs: Any, band: Band, number: int, c: int, layout: Layout, result: 
     else:
         _pool(runs, maxima, band, layout)
     if len(result.outputs):
-        write_outputs(runs, view_of(result.outputs, band, c, 1), band.rows, layout)
+        write_outputs(runs, view_of(result.outputs, band, c), band.rows, layout)
 
 
 @routine
-def write_outputs(runs: Any, outputs: View, rows: int, layout: Layout) -> None:
+def write_outputs(runs: Pointer, outputs: View, rows: int, layout: Layout) -> None:
     for row in range(rows):
         for z in range(0, layout.shape[2], WIDTH):
-            write_planes(outputs, row, z, load_outputs(runs + (row * layout.pitch + z), layout.stride))
+            planes = load_outputs(runs + (row * layout.pitch + z), layout.stride)
+            for plane in range(PLANES):
+                write(outputs, plane, row, z, planes[plane])
 
 
 @routine
-def _pool(runs: Any, maxima: View, band: Band, layout: Layout) -> None:
+def _pool(runs: Pointer, maxima: View, band: Band, layout: Layout) -> None:
     for row in range(band.rows // 2):
         for z in range(0, maxima.shape[2], WIDTH // 2):
             near, far = _two_rows(runs, row, z, layout)
@@ -146,7 +142,7 @@ def _pool(runs: Any, maxima: View, band: Band, layout: Layout) -> None:
 
 @routine
 def _pool_and_measure(
-    runs: Any, maxima: View, positions: View, band: Band, layout: Layout
+    runs: Pointer, maxima: View, positions: View, band: Band, layout: Layout
 ) -> tuple[float, float]:
     """Gives the sum and the sum of squares of the band's outputs."""
     size_z = layout.shape[2]
@@ -167,7 +163,7 @@ def _pool_and_measure(
 
 
 @inline
-def _two_rows(runs: Any, row: int, z: int, layout: Layout) -> tuple[Any, Any]:
+def _two_rows(runs: Pointer, row: int, z: int, layout: Layout) -> tuple[Planes, Planes]:
     """The outputs under a row of windows from ``z`` on: in each of two rows, four planes."""
     near = runs + 2 * (row * layout.pitch + z)
     return load_outputs(near, layout.stride), load_outputs(near + layout.pitch, layout.stride)
@@ -175,8 +171,8 @@ def _two_rows(runs: Any, row: int, z: int, layout: Layout) -> tuple[Any, Any]:
 
 @inline
 def _add_moments(
-    sums: Any, squares: Any, values: Any, pivot: float, planes: int, count: int
-) -> tuple[Any, Any]:
+    sums: Vector, squares: Vector, values: Planes, pivot: float, planes: int, count: int
+) -> tuple[Vector, Vector]:
     row_sums = values[0] - pivot
     row_squares = row_sums * row_sums
     for plane in range(1, PLANES):
@@ -188,7 +184,7 @@ def _add_moments(
 
 
 @inline
-def _window_maxima(near: Any, far: Any) -> tuple[Any, Any]:
+def _window_maxima(near: Planes, far: Planes) -> tuple[Vector, Vector]:
     """Maxima and their positions: the first two planes' in the lower lanes, the others' in the upper."""
     low, low_at = _larger(_larger((near[0], 0), (far[0], 2)), _larger((near[1], 4), (far[1], 6)))
     high, high_at = _larger(_larger((near[2], 0), (far[2], 2)), _larger((near[3], 4), (far[3], 6)))
@@ -196,7 +192,7 @@ def _window_maxima(near: Any, far: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _larger(earlier: Any, later: Any) -> tuple[Any, Any]:
+def _larger(earlier: Any, later: Any) -> tuple[Vector, Vector]:
     """Of two (values, positions): the earlier in a tie, and the later if either is NaN.
 
     A NaN in the input always reaches the last output of some window, and so reaches a maximum.
@@ -206,6 +202,6 @@ def _larger(earlier: Any, later: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _write_windows(pooled: View, row: int, z: int, values: Any) -> None:
+def _write_windows(pooled: View, row: int, z: int, values: Vector) -> None:
     write(pooled, 0, row, z, lower_half(values))
     write(pooled, 1, row, z, upper_half(values))

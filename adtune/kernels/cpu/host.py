@@ -1,8 +1,10 @@
 """What the processor that Numba compiles for can do."""
 
+from llvmlite.binding import get_host_cpu_name
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
+NAME: str = config.CPU_NAME or get_host_cpu_name()
 FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 X86 = "+sse2" in FEATURES.split(",")

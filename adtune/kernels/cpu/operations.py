@@ -20,9 +20,6 @@ def convolve_pool_only(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def scale_elu(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    channels = x.shape[:3]
-    if scale.shape != channels or shift.shape != channels:
-        scale, shift = scale.expand(channels), shift.expand(channels)
     return _ScaleElu.apply(x, scale, shift)
 
 
@@ -53,7 +50,8 @@ class _ConvolvePool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         ctx.from_scans = x.shape[2] == 1 and not ctx.needs_input_grad[0]
-        result = _convolve(x, weight, training=True, keep_outputs=not ctx.from_scans)
+        keep_outputs = any(ctx.needs_input_grad) and not ctx.from_scans
+        result = _convolve(x, weight, training=True, keep_outputs=keep_outputs)
         ctx.save_for_backward(x, weight, torch.from_numpy(result.outputs), torch.from_numpy(result.positions))
         sums, squares = result.moments.sum(axis=-1)
         return torch.from_numpy(result.maxima), torch.from_numpy(sums), torch.from_numpy(squares)
@@ -90,9 +88,9 @@ def _convolve(x: Tensor, weight: Tensor, *, training: bool, keep_outputs: bool) 
 
 
 def _by_channel(*tensors: Tensor) -> list[np.ndarray]:
-    """Each (F, B, C, ...) tensor as contiguous (F B C, voxels)."""
-    channels = tensors[0].shape[:3].numel()
-    return [_floats(tensor, *tensor.shape).reshape(channels, -1) for tensor in tensors]
+    """Each (F, B, C, ...) tensor as (F B C, voxels)."""
+    channels = tensors[0].shape[:3]
+    return [_floats(each, *channels, *each.shape[3:]).reshape(channels.numel(), -1) for each in tensors]
 
 
 def _floats(tensor: Tensor, *shape: int) -> np.ndarray:

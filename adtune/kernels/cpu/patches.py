@@ -8,6 +8,7 @@ sum over 27 boxes: the volume, and its faces, edges and corners.
 """
 
 from itertools import product
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from adtune.kernels.cpu.compiling import inline, kernel, routine, with_constant
 from adtune.kernels.cpu.host import REGISTERS, WIDTH
 from adtune.kernels.cpu.memory import empty
-from adtune.kernels.cpu.pointers import at, clear, load_first, on_stack, store, stream
+from adtune.kernels.cpu.pointers import Pointer, at, clear, load_first, on_stack, store, stream
 from adtune.kernels.cpu.products import add_lagged_products
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import splat, total
@@ -47,7 +48,7 @@ def patch_moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For (F, B, X, Y, Z) volumes, float64 sums (F, B, 27) and sums of products (F, B, 27, 27)."""
     folds, batch, size_x, size_y, size_z = x.shape
     team = current_team()
-    parts = 2 + -(-size_x // _SLAB)  # The two faces across X, and the slabs of the whole volume.
+    parts = 2 + ceil(size_x / _SLAB)  # The two faces across X, and the slabs of the whole volume.
     moments = empty(folds, batch, parts, 27, 28, dtype=np.float64)
     scratch = empty(team.size, _SLAB + 4, (size_y + 2) * (size_z + 2) // WIDTH + 2, WIDTH)
     _patch_moments(team, x, scratch, moments)
@@ -100,7 +101,7 @@ def _pitches(shape: tuple[int, int, int]) -> tuple[int, int]:
 
 
 @inline
-def _pad(padded: Any, x: np.ndarray, corner: Any, shape: tuple[int, int, int]) -> float:
+def _pad(padded: Pointer, x: np.ndarray, corner: Any, shape: tuple[int, int, int]) -> float:
     """Copy a box's first slab and the two planes after it, and give the slab's sum."""
     fold, scan, start_x, start_y, start_z = corner
     size_x, size_y, size_z = shape
@@ -123,7 +124,7 @@ def _pad(padded: Any, x: np.ndarray, corner: Any, shape: tuple[int, int, int]) -
 
 
 @inline
-def _autocorrelate(lags: Any, padded: Any, shape: tuple[int, int, int]) -> None:
+def _autocorrelate(lags: Pointer, padded: Pointer, shape: tuple[int, int, int]) -> None:
     """``lags[i, j + 2, k + 2] = sum(box[x, y, z] * box[x + i, y + j, z + k])``, for ``x`` in the slab."""
     plane, pitch = _pitches(shape)
     sums = on_stack(np.float32, _LAGS)

@@ -15,6 +15,10 @@ from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import AVX512, WIDTH
 from adtune.kernels.cpu.vector import FLOAT, INT, INTS, VECTOR, call_llvm, lanes_below, repeated, shuffled
 
+_PAGE = 1024  # floats
+
+Pointer = Any  # In annotations of compiled functions.
+
 
 @intrinsic
 def at(_: Any, array: Any, index: Any) -> Any:
@@ -55,7 +59,7 @@ def on_stack(_: Any, element: Any, count: Any) -> Any:
 
 
 @inline
-def clear(pointer: Any, count: int) -> None:
+def clear(pointer: Pointer, count: int) -> None:
     for index in range(count):
         pointer[index] = 0
 
@@ -89,9 +93,9 @@ def prefetch(_: Any, pointer: Any) -> Any:
 
 
 @inline
-def stream(pointer: Any) -> Any:
+def stream(pointer: Pointer) -> Pointer:
     """The same pointer, for a loop that moves steadily along an array. What comes soon is prefetched."""
-    prefetch(pointer + 1024)
+    prefetch(pointer + _PAGE)
     return pointer
 
 
@@ -175,7 +179,10 @@ def _load_first(builder: Any, element: Any, lanes: int, pointer: Any, count: Any
         lambda mask: builder.store(call_llvm(builder, name, kind, address, INT(1), mask, kind(None)), slot),
     )
     value = builder.load(slot)
-    return value if element == FLOAT else builder.uitofp(value, ir.VectorType(FLOAT, lanes))
+    if element != FLOAT:
+        return builder.uitofp(value, ir.VectorType(FLOAT, lanes))
+    # Without a fence, LLVM may move the mask to the arithmetic that follows, and load a whole vector.
+    return call_llvm(builder, f"arithmetic.fence.v{lanes}f32", kind, value)
 
 
 def _whole_or_masked(

@@ -3,14 +3,12 @@
 A source run starts with a zero and the row above the band, so the window of output ``i`` starts at ``i``.
 """
 
-from typing import Any
-
 import numpy as np
 
 from adtune.kernels.cpu.bands import Layout
 from adtune.kernels.cpu.compiling import inline, routine, with_constant
 from adtune.kernels.cpu.host import REGISTERS, WIDTH
-from adtune.kernels.cpu.pointers import at, load, load_first, store, store_first
+from adtune.kernels.cpu.pointers import Pointer, at, load, load_first, store, store_first
 from adtune.kernels.cpu.vector import evens, fma, odds, registers, splat
 from adtune.kernels.cpu.winograd import POINTS
 
@@ -30,8 +28,8 @@ def tile_size(channels: int, largest: int) -> int:
 
 @routine
 def correlate(
-    target: Any,
-    source: Any,
+    target: Pointer,
+    source: Pointer,
     weights: np.ndarray,
     fold: int,
     first: int,
@@ -54,7 +52,14 @@ def correlate(
 
 @routine
 def _correlate_point(
-    tile: int, target: Any, source: Any, weights: Any, inputs: int, outputs: int, length: int, layout: Layout
+    tile: int,
+    target: Pointer,
+    source: Pointer,
+    weights: Pointer,
+    inputs: int,
+    outputs: int,
+    length: int,
+    layout: Layout,
 ) -> None:
     left, right = registers(TILE), registers(TILE)
     channel = POINTS * layout.stride
@@ -81,8 +86,8 @@ def _correlate_point(
 def add_weight_gradient(
     gradient: np.ndarray,
     part: int,
-    cotangent: Any,
-    source: Any,
+    cotangent: Pointer,
+    source: Pointer,
     first: int,
     tile: int,
     length: int,
@@ -104,7 +109,7 @@ def add_weight_gradient(
 
 @routine
 def add_lagged_products(
-    tile: int, lags: int, sums: Any, runs: Any, stride: int, row: Any, length: int
+    tile: int, lags: int, sums: Pointer, runs: Pointer, stride: int, row: Pointer, length: int
 ) -> None:
     """``sums[lags o + k] += sum(runs[o stride + i] * row[i + k])`` over whole vectors of ``i < length``.
 

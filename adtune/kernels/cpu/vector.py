@@ -13,23 +13,25 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from adtune.kernels.cpu.host import AVX2, AVX512, WIDTH
 
+Vector = Any  # In annotations of compiled functions.
+
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(FLOAT, WIDTH), ir.VectorType(INT, WIDTH)
 
 
-class Vector(types.Type):
+class VectorType(types.Type):
     def __init__(self, lanes: int, element: str = "float") -> None:
         self.llvm = ir.VectorType(FLOAT if element == "float" else ir.IntType(1), lanes)
         super().__init__(f"{element}x{lanes}")
 
 
-@register_model(Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    def __init__(self, manager: Any, kind: VectorType) -> None:
         super().__init__(manager, kind, kind.llvm)
 
 
-VECTOR, HALF, MASK = Vector(WIDTH), Vector(WIDTH // 2), Vector(WIDTH, "bool")
+VECTOR, HALF, MASK = VectorType(WIDTH), VectorType(WIDTH // 2), VectorType(WIDTH, "bool")
 
 
 def shuffled(builder: Any, a: Any, b: Any, lanes: Iterable[int]) -> Any:
@@ -59,7 +61,7 @@ def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = [
             value
-            if isinstance(kind, Vector)
+            if isinstance(kind, VectorType)
             else repeated(builder, context.cast(builder, value, kind, types.float32))
             for value, kind in zip(values, signature.args, strict=True)
         ]
@@ -73,7 +75,7 @@ def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
     return intrinsic(by_operands[emit.__code__.co_argcount - 1])
 
 
-def _define_operator(symbol: Any, result: Vector, emit: Callable[..., Any]) -> None:
+def _define_operator(symbol: Any, result: VectorType, emit: Callable[..., Any]) -> None:
     function = _lanewise(result, emit)
 
     @overload(symbol, jit_options={"forceinline": True})

@@ -7,8 +7,9 @@ from typing import Any
 
 from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import WIDTH
-from adtune.kernels.cpu.pointers import gather_pairs, load_first, store_first
+from adtune.kernels.cpu.pointers import Pointer, gather_pairs, load_first, store_first
 from adtune.kernels.cpu.vector import (
+    Vector,
     at_least,
     at_most,
     counting_from,
@@ -24,7 +25,7 @@ Shape = tuple[int, int, int]
 
 
 @inline
-def warp_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> None:
+def warp_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x: int) -> None:
     aligned = warp[1] == warp[2] == warp[4] == warp[6] == warp[8] == warp[9] == 0
     if aligned and abs(warp[10]) < 2:
         _zoom_plane(target, volume, shape, warp, x)
@@ -33,7 +34,7 @@ def warp_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> Non
 
 
 @inline
-def _zoom_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> None:
+def _zoom_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x: int) -> None:
     """When each axis maps to itself: blend four whole rows, then pick along Z from two vectors of them."""
     _, size_y, size_z = shape
     plane = size_y * size_z
@@ -53,7 +54,7 @@ def _zoom_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> No
 
 
 @inline
-def _turn_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> None:
+def _turn_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x: int) -> None:
     size_x, size_y, size_z = shape
     plane = size_y * size_z
     for y in range(size_y):
@@ -68,7 +69,7 @@ def _turn_plane(target: Any, volume: Any, shape: Shape, warp: Any, x: int) -> No
 
 
 @inline
-def _source(warp: Any, axis: int, shape: Shape, x: int, y: int, z: Any) -> Any:
+def _source(warp: Pointer, axis: int, shape: Shape, x: int, y: int, z: Any) -> Vector:
     """The coordinate on ``axis`` that the output voxels (x, y, z) are read from."""
     line = warp + 4 * axis
     middle = (shape[0] - 1) / 2, (shape[1] - 1) / 2, (shape[2] - 1) / 2
@@ -77,7 +78,7 @@ def _source(warp: Any, axis: int, shape: Shape, x: int, y: int, z: Any) -> Any:
 
 
 @inline
-def _cell(coordinate: Any, size: int) -> tuple[Any, Any]:
+def _cell(coordinate: Vector, size: int) -> tuple[Vector, Vector]:
     """The lower of two neighbours, both inside the axis whatever the coordinate, and the upper's weight."""
     inside = at_least(at_most(coordinate, size - 1), 0)
     lower = where(inside < size - 2, floor(inside), size - 2)
@@ -85,25 +86,29 @@ def _cell(coordinate: Any, size: int) -> tuple[Any, Any]:
 
 
 @inline
-def _blend_rows(rows: Any, plane: int, pitch: int, weight_x: Any, weight_y: Any, count: int) -> Any:
+def _blend_rows(
+    rows: Pointer, plane: int, pitch: int, weight_x: Vector, weight_y: Vector, count: int
+) -> Vector:
     near = _mix(load_first(rows, count), load_first(rows + pitch, count), weight_y)
     far = _mix(load_first(rows + plane, count), load_first(rows + (plane + pitch), count), weight_y)
     return _mix(near, far, weight_x)
 
 
 @inline
-def _blend_corners(volume: Any, rows: Any, pitch: int, k: Any, weight_y: Any, weight_z: Any) -> Any:
+def _blend_corners(
+    volume: Pointer, rows: Vector, pitch: int, k: Vector, weight_y: Vector, weight_z: Vector
+) -> Vector:
     a, b = gather_pairs(volume, rows, pitch, k)
     c, d = gather_pairs(volume + pitch, rows, pitch, k)
     return _mix(_mix(a, b, weight_z), _mix(c, d, weight_z), weight_y)
 
 
 @inline
-def _pick(low: Any, high: Any, lanes: Any) -> Any:
+def _pick(low: Vector, high: Vector, lanes: Vector) -> Vector:
     return where(lanes < WIDTH, permute(low, lanes), permute(high, lanes))
 
 
 @inline
-def _mix(a: Any, b: Any, weight: Any) -> Any:
+def _mix(a: Vector, b: Vector, weight: Vector) -> Vector:
     """Exact at both ends, so that a flip or a shift by whole voxels changes no value."""
     return fma(weight, b, (1 - weight) * a)

@@ -5,33 +5,22 @@ Four output planes come from six input planes ``d`` and three planes of weights 
 The matrices are those of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016).
 """
 
-from typing import Any
-
 import numpy as np
 
 from adtune.kernels.cpu.compiling import inline
-from adtune.kernels.cpu.pointers import load, store
-from adtune.kernels.cpu.vector import fma
+from adtune.kernels.cpu.pointers import Pointer, load, store
+from adtune.kernels.cpu.vector import Vector, fma
 
 PLANES, POINTS = 4, 6
+Planes = tuple[Vector, Vector, Vector, Vector]
 
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
-
-
-def transform_weights(weight: np.ndarray) -> np.ndarray:
-    """``G w``: from (F, outputs, inputs, 3, 3, 3) to (F, POINTS, inputs, 9, outputs)."""
-    folds, outputs, inputs = weight.shape[:3]
-    planes = weight.transpose(0, 3, 2, 4, 5, 1).reshape(folds, 3, -1)
-    return np.einsum("pk,fkn->fpn", _G, planes, order="C").reshape(folds, POINTS, inputs, 9, outputs)
-
-
-def untransform_gradient(gradient: np.ndarray) -> np.ndarray:
-    """``G' g``: from (F, POINTS, ...) to (F, 3, ...)."""
-    return np.einsum("pk,fp...->fk...", _G, gradient)
+G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 
 
 @inline
-def store_inputs(target: Any, stride: int, d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any) -> None:
+def store_inputs(
+    target: Pointer, stride: int, d0: Vector, d1: Vector, d2: Vector, d3: Vector, d4: Vector, d5: Vector
+) -> None:
     """``B' d``. Differences come first, so that a flat region gives exact zeros, and ties stay ties."""
     store(target, fma(4, d0 - d2, d4 - d2))
     store(target + stride, fma(-4, d1 + d2, d3 + d4))
@@ -42,7 +31,7 @@ def store_inputs(target: Any, stride: int, d0: Any, d1: Any, d2: Any, d3: Any, d
 
 
 @inline
-def load_outputs(source: Any, stride: int) -> tuple[Any, Any, Any, Any]:
+def load_outputs(source: Pointer, stride: int) -> Planes:
     """``A' m``: the four output planes."""
     m1, m2 = load(source + stride), load(source + 2 * stride)
     m3, m4 = load(source + 3 * stride), load(source + 4 * stride)
@@ -55,7 +44,7 @@ def load_outputs(source: Any, stride: int) -> tuple[Any, Any, Any, Any]:
 
 
 @inline
-def store_cotangents(target: Any, stride: int, g0: Any, g1: Any, g2: Any, g3: Any) -> None:
+def store_cotangents(target: Pointer, stride: int, g0: Vector, g1: Vector, g2: Vector, g3: Vector) -> None:
     """``A g``: the transpose of ``load_outputs``."""
     even, odd = fma(4, g2, g0), fma(4, g3, g1)
     store(target, g0)
