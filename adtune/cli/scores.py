@@ -84,8 +84,10 @@ def _cells(scores: "Scores") -> tuple[str, str]:
 
 
 def _cell(estimate: "Estimate | None") -> str:
-    if estimate is None or estimate.low == estimate.high:
-        return figure(estimate and estimate.value)
+    if estimate is None:
+        return figure(None)
+    if estimate.low == estimate.high:
+        return figure(estimate.value)
     return f"{estimate.value:.3f} [{estimate.low:.2f}, {estimate.high:.2f}]"
 
 

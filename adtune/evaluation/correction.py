@@ -104,7 +104,7 @@ def possibly_best(draws: Bootstrap, among: Sequence[int]) -> list[int]:
 
 def _discount(gain: float, *, luck: float) -> float:
     """James-Stein shrinkage: all of a gain that luck could explain, and ever less of a larger one."""
-    doubtful = LUCK_FACTOR * max(luck, 0)
+    doubtful = LUCK_FACTOR * abs(luck)  # Near zero, the sign is the noise of resampling.
     return float(gain if abs(gain) <= doubtful else doubtful**2 / gain)
 
 

@@ -44,7 +44,9 @@ def peek_summary(workspace: Workspace, ledger: Ledger) -> Summary | None:
     """Like ``summarise``, but it writes nothing, and leaves out baselines that are not fitted yet."""
     trials = ledger.trials()
     winner = leading_trial(trials)
-    return winner and (cached_summary(ledger) or _work_out(workspace, ledger, trials, winner))
+    if winner is None:
+        return None
+    return cached_summary(ledger) or _work_out(workspace, ledger, trials, winner)
 
 
 def cached_summary(ledger: Ledger) -> Summary | None:

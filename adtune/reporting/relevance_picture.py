@@ -21,13 +21,13 @@ def relevance_figure(relevance: RelevanceMaps) -> Figure:
     figure = Figure(figsize=(10, 0.9 + rows * 9.4 * max(length, height) / sum(widths)), layout="constrained")
     axes = figure.subplots(rows, len(widths), squeeze=False, width_ratios=widths)
     levels = [int(share * relevance.background.shape[2]) for share in _HEIGHTS]
-    cuts = [*(np.s_[:, :, level] for level in levels), np.s_[len(relevance.background) // 2]]
+    cuts = [(2, level) for level in levels] + [(0, len(relevance.background) // 2)]
     aspects = [voxel[1] / voxel[0]] * len(levels) + [voxel[2] / voxel[1]]
     brightest = np.quantile(relevance.background, 0.999)
     strongest = np.quantile(np.abs(relevance.maps), 0.999) or 1.0
     for row, name, values in zip(axes, relevance.classes, relevance.maps / strongest, strict=True):
-        for axis, cut, aspect in zip(row, cuts, aspects, strict=True):
-            _draw(axis, relevance.background[cut] / brightest, values[cut], aspect)
+        for panel, (axis, index), aspect in zip(row, cuts, aspects, strict=True):
+            _draw(panel, relevance.background.take(index, axis) / brightest, values.take(index, axis), aspect)
         row[0].set_ylabel(name, fontsize=12)
         for side, place in (("L", 0.06), ("R", 0.94)):
             row[0].text(place, 0.03, side, color="white", ha="center", transform=row[0].transAxes)
@@ -40,9 +40,9 @@ def relevance_figure(relevance: RelevanceMaps) -> Figure:
     return figure
 
 
-def _draw(axis: Axes, anatomy: np.ndarray, values: np.ndarray, aspect: float) -> None:
+def _draw(panel: Axes, anatomy: np.ndarray, values: np.ndarray, aspect: float) -> None:
     """Both slices are scaled to about 1. Weak relevance fades out, so that the anatomy shows."""
     opacity = np.clip((np.abs(values) - 0.2) / 0.4, 0, 0.9)
-    axis.imshow(anatomy.T, "gray", vmin=0, vmax=1, origin="lower", aspect=aspect)
-    axis.imshow(values.T, _COLOURS, vmin=-1, vmax=1, alpha=opacity.T, origin="lower", aspect=aspect)
-    axis.set(xticks=[], yticks=[])
+    panel.imshow(anatomy.T, "gray", vmin=0, vmax=1, origin="lower", aspect=aspect)
+    panel.imshow(values.T, _COLOURS, vmin=-1, vmax=1, alpha=opacity.T, origin="lower", aspect=aspect)
+    panel.set(xticks=[], yticks=[])

@@ -51,7 +51,9 @@ def test_a_winner_without_rivals_keeps_its_score(skills):
     labels = np.arange(160) % 2
     trials = trials_with(skills, labels)
     corrected = corrected_score(bootstrap(labels, trials, "auc", seed=0))
-    assert corrected.auc == pytest.approx(score("auc", labels, trials[-1]), abs=0.005)
+    assert corrected.auc == pytest.approx(
+        score("auc", labels, trials[-1]), abs=1e-9 if len(skills) == 1 else 0.005
+    )
 
 
 def test_a_perfect_score_on_few_subjects_keeps_an_interval():
