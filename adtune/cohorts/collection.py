@@ -15,7 +15,7 @@ from adtune.cohorts.rows import Row
 from adtune.cohorts.selection import ALL, BASELINE, Selection
 from adtune.cohorts.study import read_study
 from adtune.cohorts.subjects import ADNI_ID, adni_site, subject_key, subject_name
-from adtune.cohorts.visits import is_follow_up, months, visit_key, visit_order
+from adtune.cohorts.visits import is_follow_up, is_same_visit, months, visit_order
 from adtune.errors import InputError
 
 __all__ = ["Collection", "collect", "gather", "subject_key"]
@@ -86,7 +86,7 @@ def gather(
 
 def _choose(scans: list[Joined], selection: Selection, findings: Findings) -> list[tuple[Joined, str]]:
     """One subject's usable scans with their diagnoses, in the order of their visits."""
-    chosen = []
+    chosen: list[tuple[Joined, str]] = []
     for position, visit in enumerate(_by_visit(scans)):
         baseline = position == 0 and not _is_follow_up(visit[0], selection.max_days)
         labelled = {}
@@ -115,7 +115,7 @@ def _by_visit(scans: list[Joined]) -> list[list[Joined]]:
         last = visits[-1][-1]
         if scan.visit and last.visit:
             same_day = bool(scan.candidate.day) and scan.candidate.day == last.candidate.day
-            together = same_day or visit_key(scan.visit) == visit_key(last.visit)
+            together = same_day or is_same_visit((scan.visit, last.visit), (scan.day, last.day))
         else:
             together = scan.day == last.day
         if together:

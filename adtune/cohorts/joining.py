@@ -11,7 +11,7 @@ from adtune.cohorts.columns import plain
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.rows import Label, Row
 from adtune.cohorts.selection import Selection
-from adtune.cohorts.visits import months, visit_key
+from adtune.cohorts.visits import is_same_visit, months
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> 
     if not candidate.visit and not candidate.day:
         # It could be any visit's scan. That is harmless as long as they all agree.
         return [row for row in rows if all(_satisfies(row, column, selection) for column in selection.where)]
-    same = [row for row in rows if row.visit and visit_key(row.visit) == visit_key(candidate.visit)]
+    same = [row for row in rows if is_same_visit((row.visit, candidate.visit), (row.day, candidate.day))]
     if months(candidate.visit) == 0 and not any(row.label for row in same):
         same = [row for row in rows if months(row.visit) == 0]
     if any(row.label for row in same):

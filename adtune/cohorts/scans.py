@@ -158,7 +158,7 @@ def _is_oriented(image: Any) -> bool:
     if isinstance(image, nibabel.Nifti1Pair):
         return bool(image.header["sform_code"] or image.header["qform_code"])
     if isinstance(image, nibabel.AnalyzeImage):
-        return Path(image.file_map["mat"].filename).exists()
+        return Path(str(image.file_map["mat"].filename)).exists()
     return not isinstance(image, ecat.EcatImage) or image.header["patient_orientation"] != _ECAT_UNKNOWN
 
 

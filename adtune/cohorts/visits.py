@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import date
 
 from adtune.cohorts.columns import plain
 
@@ -10,6 +11,7 @@ _SCREENING = re.compile(r"(adni\w*?|4)?(sc|scmri|screening)(mri)?(newpt)?")
 _ELAPSED = re.compile(r"(?:adni\w*?|4)?(m|month|y|year)(\d+)(?:visit)?")
 # Screening and baseline in ADNI's numbered codes: 1 and 2 in ADNI-1, and v01 to v03 in ADNI-2.
 _ADNI_FIRST_VISITS = ("1", "2", "v1", "v2", "v3")
+_LONGEST_VISIT_DAYS = 365
 
 
 def visit_key(visit: str) -> str:
@@ -31,6 +33,13 @@ def months(visit: str) -> int | None:
     if key == "sc":
         return 0
     return int(key[1:]) if re.fullmatch(r"m\d+", key) else None
+
+
+def is_same_visit(codes: tuple[str, str], days: tuple[date | None, date | None]) -> bool:
+    """Equal codes, unless the dates deny it: each phase of ADNI counts its years from one again."""
+    first, second = days
+    far_apart = first and second and abs((first - second).days) > _LONGEST_VISIT_DAYS
+    return all(codes) and visit_key(codes[0]) == visit_key(codes[1]) and not far_apart
 
 
 def is_follow_up(visit: str, *, adni: bool) -> bool:

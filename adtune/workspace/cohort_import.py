@@ -9,17 +9,19 @@ from typing import TypeVar
 import numpy as np
 
 from adtune.cohorts.collection import Collection
+from adtune.cohorts.grids import Grid
 from adtune.cohorts.leakage import History, find_copies, settled_sides
 from adtune.cohorts.likeness import thumbnail
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.planning import Wishes, choose_recipe, describe
 from adtune.cohorts.preparation import Preparation
-from adtune.cohorts.quality import Typical, check_failures, find_typical
+from adtune.cohorts.quality import Typical, Verdict, check_failures, find_typical
 from adtune.cohorts.recipe import BLANK, RESAMPLE, UNORIENTED, Recipe
 from adtune.cohorts.records import CV, LabelledScan, Note, Scan, ScanError, ScanRecord, first_scans, refuse
 from adtune.cohorts.splits import SplitRule, draw_test_set
 from adtune.workspace.cohort_cache import ScanCache, StoredScan
 from adtune.workspace.cohort_store import StoredCohort, fingerprint_of, read_volume, save_cohort
+from adtune.workspace.root import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -77,33 +79,23 @@ def plan_import(
 
 
 def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -> StoredCohort:
+    """Prepare and judge the planned scans, split those that pass, and make them the current cohort."""
     recipe = plan.recipe
     stored, failed = _attempt(lambda path: cache.prepare(path, recipe), plan.scans, "Preparing")
     _report_work(plan, [each for _, each in stored], len(cache.prepared))
-    if not stored:
-        check_failures(failed, len(plan.scans))
-
-    def picture(digest: str) -> np.ndarray:
-        return thumbnail(read_volume(cache.workspace, digest), recipe.grid)
-
-    def typical_of(digests: Sequence[str]) -> Typical:
-        # Digests are as good as random, so the lowest ones are a fair sample.
-        return find_typical([picture(digest) for digest in sorted(digests)[:_TYPICAL_FROM]], recipe.grid)
-
-    typical = typical_of([each.digest for _, each in stored])
-    verdicts = for_each(lambda pair: typical.judge(picture(pair[1].digest)), stored, "Checking")
-    records, rejected, doubtful = [], [], []
-    for (scan, each), verdict in zip(stored, verdicts, strict=True):
-        record = ScanRecord(**asdict(scan), digest=each.digest, quality=verdict.score)
-        (rejected if verdict.failed else records).append(record)
-        if verdict.reason:
-            (failed if verdict.failed else doubtful).append(Note(scan.source, verdict.reason))
     check_failures(failed, len(plan.scans))
 
+    judge = _Judge(cache.workspace, recipe.grid)
+    typical = judge.typical_of([each.digest for _, each in stored])
+    judged = judge.verdicts(stored, typical)
+    failed += [Note(record.source, verdict.reason) for record, verdict in judged if verdict.failed]
+    check_failures(failed, len(plan.scans))
+    passed = {record: verdict for record, verdict in judged if not verdict.failed}
+    doubtful = [Note(record.source, verdict.reason) for record, verdict in passed.items() if verdict.reason]
+
     signature_of = {each.digest: each.signature for _, each in stored}
-    records, repeats = split_scans(
-        records, np.array([signature_of[r.digest] for r in records]), rule, history
-    )
+    signatures = np.array([signature_of[record.digest] for record in passed])
+    records, repeats = split_scans(list(passed), signatures, rule, history)
     cohort = StoredCohort(
         workspace=cache.workspace,
         fingerprint=fingerprint_of(records, recipe.digest, plan.synthetic),
@@ -111,15 +103,40 @@ def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -
         shape=recipe.grid.shape,
         affine=recipe.grid.affine,
         scans=tuple(records),
-        rejected=tuple(replace(record, split="") for record in rejected),
+        rejected=tuple(replace(record, split="") for record, verdict in judged if verdict.failed),
         skipped=(*plan.skipped, *failed, *repeats),
         flagged=(*plan.flagged, *failed, *doubtful),
     )
     # The preparation travels with every model, so the test set has no part in it.
     unsealed = [record.digest for record in records if record.split == CV]
-    preparation = Preparation(recipe, typical_of(unsealed) if unsealed else typical)
+    preparation = Preparation(recipe, judge.typical_of(unsealed) if unsealed else typical)
     save_cohort(cohort, preparation, np.array([signature_of[record.digest] for record in records]))
     return cohort
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Quality control of stored volumes, which are read one at a time."""
+
+    workspace: Workspace
+    grid: Grid
+
+    def picture(self, digest: str) -> np.ndarray:
+        return thumbnail(read_volume(self.workspace, digest), self.grid)
+
+    def typical_of(self, digests: Sequence[str]) -> Typical:
+        # Digests are as good as random, so the lowest ones are a fair sample.
+        return find_typical([self.picture(digest) for digest in sorted(digests)[:_TYPICAL_FROM]], self.grid)
+
+    def verdicts(
+        self, stored: Sequence[tuple[LabelledScan, StoredScan]], typical: Typical
+    ) -> list[tuple[ScanRecord, Verdict]]:
+        def judge(pair: tuple[LabelledScan, StoredScan]) -> tuple[ScanRecord, Verdict]:
+            scan, prepared = pair
+            verdict = typical.judge(self.picture(prepared.digest))
+            return ScanRecord(**asdict(scan), digest=prepared.digest, quality=verdict.score), verdict
+
+        return for_each(judge, stored, "Checking")
 
 
 def split_scans(

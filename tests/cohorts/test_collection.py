@@ -224,3 +224,10 @@ def test_an_id_is_not_taken_for_a_tracer_nor_does_it_hide_one(write):
     for name in ("PIB-3.nii", "45_fdg.nii", "45_av45.nii"):
         write(name)
     assert set(by_name([write("t.csv", "id,dx\nPIB-3,AD\n45.0,NC\n")])) == {"PIB-3.nii", "45_fdg.nii"}
+
+
+def test_year_one_of_a_later_phase_is_not_month_twelve(write):
+    write("ADNI/003_S_1074/Coreg/2018-05-01_10_00_00.0/I9/scan.nii")
+    export = write("export.csv", "Image ID,Subject,Visit\n9,003_S_1074,y1\n")
+    visits = write("dx.csv", "RID,VISCODE2,EXAMDATE,DX\n1074,m12,2008-01-20,MCI\n1074,m132,2018-04-20,AD\n")
+    assert by_image([export, visits], visits="all") == {9: "AD"}

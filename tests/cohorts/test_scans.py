@@ -127,6 +127,25 @@ def test_ecat_of_unknown_orientation_is_read_as_head_first(shared_data, tmp_path
     assert (unknown.oriented, supine.oriented) == (False, True)
 
 
+def test_ecat_frames_are_weighted_by_their_duration(shared_data, tmp_path):
+    original = shared_data / "nibabel-formats" / "tinypet.v"
+    content = original.read_bytes()
+    header = np.frombuffer(content[:512], ecat.hdr_dtype.newbyteorder(">")).copy()
+    header["num_frames"] = 2
+    directory = np.zeros((32, 4), ">i4")
+    directory[:3] = [[29, 2, 0, 2], [0x1010001, 3, 5, 1], [0x1010002, 6, 8, 1]]
+    parts = [header.tobytes(), directory.tobytes()]
+    for gain, start, duration in ((1, 0, 60_000), (5, 60_000, 180_000)):
+        frame = np.frombuffer(content[1024:1536], ecat.subhdr_dtype.newbyteorder(">"), count=1).copy()
+        frame["scale_factor"] *= gain
+        frame["frame_start_time"], frame["frame_duration"] = start, duration
+        parts += [frame.tobytes().ljust(512, b"\0"), content[1536:].ljust(1024, b"\0")]
+    (tmp_path / "dynamic.v").write_bytes(b"".join(parts))
+    np.testing.assert_allclose(
+        read_scan(tmp_path / "dynamic.v").volume, 4 * read_scan(original).volume, rtol=1e-5
+    )
+
+
 def absurd():
     header = nibabel.Nifti1Image(VOLUME, AFFINE).header
     header.set_data_shape((30_000, 30_000, 30_000))
