@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from adtune.preprocessing.median import median_of_27
 from adtune.settings import Filter
 
 
@@ -11,6 +12,8 @@ def apply_filter(volume: np.ndarray, spec: Filter) -> np.ndarray:
     volume = np.asarray(volume, dtype=np.float32)
     if spec.filter == "box":
         return ndimage.uniform_filter(volume, spec.filter_size, mode="nearest")
+    if spec.filter == "median" and spec.filter_size == 3:
+        return median_of_27(volume)
     if spec.filter == "median":
         return ndimage.median_filter(volume, spec.filter_size, mode="nearest")
     for sigma in _sigmas(spec):

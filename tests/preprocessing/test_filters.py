@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.settings import Filter
@@ -35,3 +36,10 @@ def test_each_filter_follows_its_definition(seed):
 def test_names_differ_just_when_results_do():
     assert filter_name(Filter(filter="box", sigma=1.0)) == filter_name(Filter(filter="box"))
     assert filter_name(Filter(filter="gaussian", sigma=1.0)) != filter_name(Filter(filter="gaussian"))
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_the_median_is_scipys_also_with_ties_and_across_chunks(size):
+    volume = np.random.default_rng(0).integers(0, 20, (31, 29, 23)).astype(np.float32).T
+    expected = ndimage.median_filter(volume, size, mode="nearest")
+    np.testing.assert_array_equal(apply_filter(volume, Filter(filter="median", filter_size=size)), expected)
