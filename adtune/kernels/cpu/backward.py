@@ -8,10 +8,16 @@ the same mirrored convolution, with ``x`` as its cotangent, so one transform of 
 from typing import Any, NamedTuple
 
 import numpy as np
-from adtune.kernels.cpu.views import View, holds, read, view_of, visit
-from adtune.kernels.cpu.weights import gradient_from_parts, transform_weights
 
-from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, scratch_for
+from adtune.kernels.cpu.bands import (
+    Band,
+    Layout,
+    band_at,
+    clear_runs,
+    layout_of,
+    scratch_for,
+    transform_inputs,
+)
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.forward import write_outputs
 from adtune.kernels.cpu.host import WIDTH
@@ -20,7 +26,9 @@ from adtune.kernels.cpu.pointers import Pointer, at, clear, load_twice
 from adtune.kernels.cpu.products import GRADIENT_TILE, TILE, add_weight_gradient, correlate, tile_size
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import Vector, counting_from, first, floor, fma, splat, where
-from adtune.kernels.cpu.winograd import POINTS, store_cotangents, store_inputs
+from adtune.kernels.cpu.views import View, holds, read, view_of, visit
+from adtune.kernels.cpu.weights import gradient_from_parts, transform_weights
+from adtune.kernels.cpu.winograd import POINTS, store_cotangents
 
 # A fold's bands are dealt into parts that each sum their own weight gradient. How many there are
 # depends on shapes alone, so the order of the sums does not depend on the threads.
@@ -38,6 +46,16 @@ class Upstream(NamedTuple):
     d_squares: np.ndarray  # likewise
 
 
+class _Job(NamedTuple):
+    x: np.ndarray
+    mirrored: np.ndarray
+    upstream: Upstream
+    layout: Layout
+    scratch: np.ndarray
+    d_x: np.ndarray
+    d_parts: np.ndarray  # (F * parts, POINTS, C, 3, C_in, 3)
+
+
 def gradients(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> tuple[np.ndarray, np.ndarray]:
     """The gradients of ``x`` and ``weight``."""
     folds, channels, inputs = weight.shape[:3]
@@ -47,36 +65,18 @@ def gradients(x: np.ndarray, weight: np.ndarray, upstream: Upstream) -> tuple[np
     mirrored = transform_weights(weight, mirrored=True)
     d_x, d_parts = empty(*x.shape), empty(folds * parts, POINTS, channels, 3, inputs, 3)
     scratch = scratch_for(layout, team.size, channels + TILE)
-    _gradients(team, x, mirrored, layout, scratch, d_x, d_parts, upstream)
+    _gradients(team, _Job(x, mirrored, upstream, layout, scratch, d_x, d_parts))
     return d_x, gradient_from_parts(d_parts.reshape(folds, parts, *d_parts.shape[1:]))
 
 
 @kernel
-def _gradients(
-    team: Team,
-    x: np.ndarray,
-    mirrored: np.ndarray,
-    layout: Layout,
-    scratch: np.ndarray,
-    d_x: np.ndarray,
-    d_parts: np.ndarray,
-    upstream: Upstream,
-) -> None:
-    for_each(team, len(d_parts), _part_gradients, (x, mirrored, layout, scratch, d_x, d_parts, upstream))
+def _gradients(team: Team, job: _Job) -> None:
+    for_each(team, len(job.d_parts), _part_gradients, (job,))
 
 
 @routine
-def _part_gradients(
-    part: int,
-    thread: int,
-    x: np.ndarray,
-    mirrored: np.ndarray,
-    layout: Layout,
-    scratch: np.ndarray,
-    d_x: np.ndarray,
-    d_parts: np.ndarray,
-    upstream: Upstream,
-) -> None:
+def _part_gradients(part: int, thread: int, job: _Job) -> None:
+    x, mirrored, upstream, layout, scratch, d_x, d_parts = job
     channels, inputs = mirrored.shape[2], x.shape[2]
     parts, bands = len(d_parts) // len(x), x.shape[1] * layout.bands
     fold, share = divmod(part, parts)
@@ -114,21 +114,7 @@ def _transform_dy(runs: Pointer, upstream: Upstream, band: Band, c: int, layout:
         splat(upstream.d_sums[band.fold, band.scan, c]),
         splat(2 * upstream.d_squares[band.fold, band.scan, c]),
     )
-    clear_runs(runs, layout, 0)
-    for row in range(-1, band.rows + 1):
-        for z in range(0, layout.pitch, WIDTH):
-            store_inputs(
-                runs + (1 + (row + 1) * layout.pitch + z),
-                layout.stride,
-                _dy(terms, -1, row, z),
-                _dy(terms, 0, row, z),
-                _dy(terms, 1, row, z),
-                _dy(terms, 2, row, z),
-                _dy(terms, 3, row, z),
-                _dy(terms, 4, row, z),
-            )
-    # The weights' gradient multiplies what overhangs the end by zero, which would not remove a stale NaN.
-    clear_runs(runs, layout, 1 + (band.rows + 2) * layout.pitch)
+    transform_inputs(runs, _dy, terms, band.rows, layout)
 
 
 @inline

@@ -5,7 +5,7 @@ neighbours, so a plane is one flat run, and each of the 3x3 taps is a fixed offs
 """
 
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import LINE, empty
 from adtune.kernels.cpu.pointers import Pointer, store
 from adtune.kernels.cpu.vector import splat
-from adtune.kernels.cpu.winograd import PLANES, POINTS
+from adtune.kernels.cpu.winograd import PLANES, POINTS, store_inputs
 
 # Floats in a band's plane, such that a tile's runs fit the first-level cache. With one input channel,
 # there is room for longer ones.
@@ -67,6 +67,26 @@ def band_at(layout: Layout, fold: int, scan: int, number: int) -> Band:
     x, y = number // layout.across * PLANES, number % layout.across * layout.rows
     step = (0, layout.rows) if y + layout.rows < size_y else (PLANES, -y)
     return Band(fold, scan, x, y, min(PLANES, size_x - x), min(layout.rows, size_y - y), step)
+
+
+@inline
+def transform_inputs(runs: Pointer, read: Any, source: Any, rows: int, layout: Layout) -> None:
+    """Fill one channel's runs from ``read(source, plane, row, z)``, over a band and one voxel around it."""
+    clear_runs(runs, layout, 0)
+    for row in range(-1, rows + 1):
+        for z in range(0, layout.pitch, WIDTH):
+            store_inputs(
+                runs + (1 + (row + 1) * layout.pitch + z),
+                layout.stride,
+                read(source, -1, row, z),
+                read(source, 0, row, z),
+                read(source, 1, row, z),
+                read(source, 2, row, z),
+                read(source, 3, row, z),
+                read(source, 4, row, z),
+            )
+    # The weights' gradient multiplies what overhangs the end by zero, which would not remove a stale NaN.
+    clear_runs(runs, layout, 1 + (rows + 2) * layout.pitch)
 
 
 @inline

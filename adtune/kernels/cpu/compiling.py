@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from adtune.kernels.cpu.host import FEATURES, NAME
 
 # Kernels neither allocate nor raise, so they do without reference counts and checks for division by zero.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+# A routine is called by compiled code, an inline one is copied into it, and an intrinsic generates it.
 routine: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 inline: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,7 @@
 """``elu(x * scale + shift)`` and its gradients. A task is one channel of one scan."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from adtune.kernels.cpu.compiling import inline, kernel, routine
@@ -15,32 +17,35 @@ _SATURATED = -60.0  # The slope is 1e-26 here: nothing to a gradient, and still 
 _CHUNK = 1024  # values that are summed in float32
 
 
-def activate(x: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """``x`` is (channels, voxels); ``scale`` and ``shift`` are (channels, 1)."""
-    result = empty(*x.shape)
-    _activate(current_team(), x, scale, shift, result)
+class Affine(NamedTuple):
+    """The arguments, or their gradients."""
+
+    x: np.ndarray  # (channels, voxels)
+    scale: np.ndarray  # (channels, 1)
+    shift: np.ndarray  # likewise
+
+
+def activate(arguments: Affine) -> np.ndarray:
+    result = empty(*arguments.x.shape)
+    _activate(current_team(), arguments, result)
     return result
 
 
-def gradients(
-    x: np.ndarray, scale: np.ndarray, shift: np.ndarray, d_result: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients of ``x``, ``scale`` and ``shift``."""
-    d_x, d_scale, d_shift = empty(*x.shape), empty(len(x)), empty(len(x))
-    _gradients(current_team(), x, scale, shift, d_result, d_x, d_scale, d_shift)
-    return d_x, d_scale, d_shift
+def gradients(arguments: Affine, d_result: np.ndarray) -> Affine:
+    d_arguments = Affine(*(empty(*each.shape) for each in arguments))
+    _gradients(current_team(), arguments, d_result, d_arguments)
+    return d_arguments
 
 
 @kernel
-def _activate(team: Team, x: np.ndarray, scale: np.ndarray, shift: np.ndarray, result: np.ndarray) -> None:
-    for_each(team, len(x), _activate_channel, (x, scale, shift, result))
+def _activate(team: Team, arguments: Affine, result: np.ndarray) -> None:
+    for_each(team, len(result), _activate_channel, (arguments, result))
 
 
 @routine
-def _activate_channel(
-    c: int, _: int, x: np.ndarray, scale: np.ndarray, shift: np.ndarray, result: np.ndarray
-) -> None:
-    voxels, factor, offset = x.shape[1], scale[c, 0], shift[c, 0]
+def _activate_channel(c: int, _: int, arguments: Affine, result: np.ndarray) -> None:
+    x, factor, offset = arguments.x, arguments.scale[c, 0], arguments.shift[c, 0]
+    voxels = x.shape[1]
     for i in range(0, voxels, WIDTH):
         u = fma(load_first(stream(at(x, (c,)) + i), voxels - i), factor, offset)
         power, fraction = _exponential(u)
@@ -50,32 +55,15 @@ def _activate_channel(
 
 
 @kernel
-def _gradients(
-    team: Team,
-    x: np.ndarray,
-    scale: np.ndarray,
-    shift: np.ndarray,
-    d_result: np.ndarray,
-    d_x: np.ndarray,
-    d_scale: np.ndarray,
-    d_shift: np.ndarray,
-) -> None:
-    for_each(team, len(x), _channel_gradients, (x, scale, shift, d_result, d_x, d_scale, d_shift))
+def _gradients(team: Team, arguments: Affine, d_result: np.ndarray, d_arguments: Affine) -> None:
+    for_each(team, len(d_result), _channel_gradients, (arguments, d_result, d_arguments))
 
 
 @routine
-def _channel_gradients(
-    c: int,
-    _: int,
-    x: np.ndarray,
-    scale: np.ndarray,
-    shift: np.ndarray,
-    d_result: np.ndarray,
-    d_x: np.ndarray,
-    d_scale: np.ndarray,
-    d_shift: np.ndarray,
-) -> None:
-    voxels, factor, offset = x.shape[1], scale[c, 0], shift[c, 0]
+def _channel_gradients(c: int, _: int, arguments: Affine, d_result: np.ndarray, d_arguments: Affine) -> None:
+    x, factor, offset = arguments.x, arguments.scale[c, 0], arguments.shift[c, 0]
+    d_x, d_scale, d_shift = d_arguments
+    voxels = x.shape[1]
     scale_total = shift_total = 0.0
     for start in range(0, voxels, _CHUNK):
         scale_sums = shift_sums = splat(0)
@@ -88,7 +76,7 @@ def _channel_gradients(
             shift_sums += d_u
         scale_total += total(scale_sums)
         shift_total += total(shift_sums)
-    d_scale[c], d_shift[c] = scale_total, shift_total
+    d_scale[c, 0], d_shift[c, 0] = scale_total, shift_total
 
 
 @inline

@@ -8,7 +8,6 @@ each maximum adds its gradient times the one patch that gave it.
 from math import ceil
 
 import numpy as np
-from adtune.kernels.cpu.views import View, read, view_of, visit
 
 from adtune.kernels.cpu.backward import Upstream
 from adtune.kernels.cpu.bands import Layout, band_at, layout_of
@@ -19,6 +18,7 @@ from adtune.kernels.cpu.patches import patch_moments
 from adtune.kernels.cpu.pointers import Pointer, at, clear, load, on_stack, store
 from adtune.kernels.cpu.threads import Team, current_team, for_each
 from adtune.kernels.cpu.vector import fma, registers, splat, zip_lower, zip_upper
+from adtune.kernels.cpu.views import View, read, view_of, visit
 
 # The four planes around a plane of windows are interleaved in scratch. The nine taps of a patch that
 # share a Y then lie within 11 floats, at 4 z + x, and a few whole vectors cover them.
@@ -43,23 +43,16 @@ def _sparse_gradient(x: np.ndarray, upstream: Upstream) -> np.ndarray:
     layout, team = layout_of(x.shape), current_team()
     scratch = empty(team.size, _DEPTH * layout.stride)
     by_band = empty(folds, batch, layout.bands, channels, 3, _COVER * WIDTH)
-    _add_winners(team, x, layout, scratch, upstream.positions, upstream.d_maxima, by_band)
+    _add_winners(team, x, upstream, layout, scratch, by_band)
     by_tap = by_band.sum(axis=2)[..., : 3 * _DEPTH].reshape(folds, batch, channels, 3, 3, _DEPTH)[..., :3]
     return np.moveaxis(by_tap, -1, 3).reshape(folds, batch, channels, 27)
 
 
 @kernel
 def _add_winners(
-    team: Team,
-    x: np.ndarray,
-    layout: Layout,
-    scratch: np.ndarray,
-    positions: np.ndarray,
-    d_maxima: np.ndarray,
-    by_band: np.ndarray,
+    team: Team, x: np.ndarray, upstream: Upstream, layout: Layout, scratch: np.ndarray, by_band: np.ndarray
 ) -> None:
-    tasks = x.shape[0] * x.shape[1] * layout.bands
-    for_each(team, tasks, _add_band, (x, layout, scratch, positions, d_maxima, by_band))
+    for_each(team, x.shape[0] * x.shape[1] * layout.bands, _add_band, (x, upstream, layout, scratch, by_band))
 
 
 @routine
@@ -67,10 +60,9 @@ def _add_band(
     task: int,
     thread: int,
     x: np.ndarray,
+    upstream: Upstream,
     layout: Layout,
     scratch: np.ndarray,
-    positions: np.ndarray,
-    d_maxima: np.ndarray,
     by_band: np.ndarray,
 ) -> None:
     scan, number = divmod(task, layout.bands)
@@ -82,9 +74,10 @@ def _add_band(
     clear(at(by_band, (band.fold, band.scan, number)), by_band.shape[3] * _VECTORS * WIDTH)
     for plane in range(band.planes // 2):
         _interleave(interleaved, view_of(x, band, 0), 2 * plane - 1, band.rows, layout)
-        for c in range(positions.shape[2]):
+        for c in range(by_band.shape[3]):
             sums = at(by_band, (band.fold, band.scan, number, c))
-            winners, gradients = view_of(positions, band, c, shrink=2), view_of(d_maxima, band, c, shrink=2)
+            winners = view_of(upstream.positions, band, c, shrink=2)
+            gradients = view_of(upstream.d_maxima, band, c, shrink=2)
             _add_plane(sums, interleaved, pitch, offsets, winners, gradients, plane, band.rows // 2)
 
 

@@ -3,10 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from adtune.kernels.cpu.views import View, read, view_of, write
-from adtune.kernels.cpu.weights import transform_weights
 
-from adtune.kernels.cpu.bands import Band, Layout, band_at, clear_runs, layout_of, scratch_for
+from adtune.kernels.cpu.bands import (
+    Band,
+    Layout,
+    band_at,
+    layout_of,
+    scratch_for,
+    transform_inputs,
+)
 from adtune.kernels.cpu.compiling import inline, kernel, routine
 from adtune.kernels.cpu.host import WIDTH
 from adtune.kernels.cpu.memory import empty
@@ -26,7 +31,9 @@ from adtune.kernels.cpu.vector import (
     upper_half,
     where,
 )
-from adtune.kernels.cpu.winograd import PLANES, Planes, load_outputs, store_inputs
+from adtune.kernels.cpu.views import View, read, view_of, write
+from adtune.kernels.cpu.weights import transform_weights
+from adtune.kernels.cpu.winograd import PLANES, Planes, load_outputs
 
 
 class Convolved(NamedTuple):
@@ -80,7 +87,7 @@ def _convolve_slab(
     for number in range(first_band, first_band + layout.across):
         band = band_at(layout, scan // batch, scan % batch, number)
         for c in range(inputs):
-            _transform_input(at(scratch, (thread, c)), view_of(x, band, c), band.rows, layout)
+            _transform_x(at(scratch, (thread, c)), view_of(x, band, c), band.rows, layout)
         step = tile_size(channels, TILE)
         for start in range(0, channels, step):
             tile = min(step, channels - start)
@@ -90,20 +97,8 @@ def _convolve_slab(
 
 
 @routine
-def _transform_input(runs: Pointer, x: View, rows: int, layout: Layout) -> None:
-    clear_runs(runs, layout, 0)
-    for row in range(-1, rows + 1):
-        for z in range(0, layout.pitch, WIDTH):
-            store_inputs(
-                runs + (1 + (row + 1) * layout.pitch + z),
-                layout.stride,
-                read(x, -1, row, z),
-                read(x, 0, row, z),
-                read(x, 1, row, z),
-                read(x, 2, row, z),
-                read(x, 3, row, z),
-                read(x, 4, row, z),
-            )
+def _transform_x(runs: Pointer, x: View, rows: int, layout: Layout) -> None:
+    transform_inputs(runs, read, x, rows, layout)
 
 
 @inline

@@ -35,7 +35,7 @@ def draw(
         raise ValueError(f"A warp needs at least 2 voxels on each axis, but got {tuple(scans.shape[1:])}.")
     if not scans.is_contiguous():  # Copy the scans that are drawn, and not the whole cohort.
         scans, indices = scans[rows.flatten()], np.arange(rows.numel()).reshape(rows.shape)
-    batch = sampling.draw_batch(
+    arguments = sampling.Draw(
         _floats(scans, *scans.shape),
         indices,
         maps,
@@ -43,7 +43,7 @@ def draw(
         _floats(centre, folds, *centre_shape),
         _floats(scale, folds),
     )
-    return torch.from_numpy(batch[:, :, None])
+    return torch.from_numpy(sampling.draw_batch(arguments)[:, :, None])
 
 
 class _ConvolvePool(torch.autograd.Function):
@@ -71,13 +71,13 @@ class _ScaleElu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         ctx.save_for_backward(x, scale, shift)
-        return torch.from_numpy(elu.activate(*_by_channel(x, scale, shift)).reshape(x.shape))
+        return torch.from_numpy(elu.activate(elu.Affine(*_by_channel(x, scale, shift))).reshape(x.shape))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_result: Tensor) -> tuple[Tensor, ...]:
         arguments = ctx.saved_tensors
-        gradients = elu.gradients(*_by_channel(*arguments, d_result))
+        gradients = elu.gradients(elu.Affine(*_by_channel(*arguments)), *_by_channel(d_result))
         pairs = zip(gradients, arguments, strict=True)
         return tuple(torch.from_numpy(gradient.reshape(argument.shape)) for gradient, argument in pairs)
 

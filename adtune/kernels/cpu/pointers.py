@@ -9,9 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
-from adtune.kernels.cpu.compiling import inline
+from adtune.kernels.cpu.compiling import inline, intrinsic
 from adtune.kernels.cpu.host import AVX512, WIDTH
 from adtune.kernels.cpu.vector import FLOAT, INT, INTS, VECTOR, call_llvm, lanes_below, repeated, shuffled
 

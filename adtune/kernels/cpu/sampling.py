@@ -1,5 +1,7 @@
 """A batch drawn from the cohort: warped, scaled and centred in one pass. A task is one plane of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from adtune.kernels.cpu.compiling import kernel, routine
@@ -11,46 +13,32 @@ from adtune.kernels.cpu.vector import splat
 from adtune.kernels.cpu.warping import warp_plane
 
 
-def draw_batch(
-    scans: np.ndarray,
-    rows: np.ndarray,
-    warp: np.ndarray,
-    gain: np.ndarray,
-    centre: np.ndarray,
-    scale: np.ndarray,
-) -> np.ndarray:
-    """As ``Engine.draw``, without the channel axis. A ``warp`` of no folds leaves the scans in place."""
-    batch = empty(*rows.shape, *scans.shape[1:])
-    _draw(current_team(), scans, rows, warp, gain, centre, scale, batch)
+class Draw(NamedTuple):
+    """The arguments of ``Engine.draw``. A ``warp`` of no folds leaves the scans in place."""
+
+    scans: np.ndarray
+    rows: np.ndarray
+    warp: np.ndarray
+    gain: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+
+
+def draw_batch(draw: Draw) -> np.ndarray:
+    """(F, B, X, Y, Z)."""
+    batch = empty(*draw.rows.shape, *draw.scans.shape[1:])
+    _draw(current_team(), draw, batch)
     return batch
 
 
 @kernel
-def _draw(
-    team: Team,
-    scans: np.ndarray,
-    rows: np.ndarray,
-    warp: np.ndarray,
-    gain: np.ndarray,
-    centre: np.ndarray,
-    scale: np.ndarray,
-    batch: np.ndarray,
-) -> None:
-    for_each(team, rows.size * scans.shape[1], _draw_plane, (scans, rows, warp, gain, centre, scale, batch))
+def _draw(team: Team, draw: Draw, batch: np.ndarray) -> None:
+    for_each(team, draw.rows.size * batch.shape[2], _draw_plane, (draw, batch))
 
 
 @routine
-def _draw_plane(
-    task: int,
-    _: int,
-    scans: np.ndarray,
-    rows: np.ndarray,
-    warp: np.ndarray,
-    gain: np.ndarray,
-    centre: np.ndarray,
-    scale: np.ndarray,
-    batch: np.ndarray,
-) -> None:
+def _draw_plane(task: int, _: int, draw: Draw, batch: np.ndarray) -> None:
+    scans, rows, warp, gain, centre, scale = draw
     size_x, size_y, size_z = shape = scans.shape[1:]
     number, x = divmod(task, size_x)
     fold, scan = divmod(number, rows.shape[1])

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from adtune.kernels.cpu.compiling import emit_call
+from adtune.kernels.cpu.compiling import emit_call, intrinsic
 from adtune.kernels.cpu.host import X86
 
 _INT, _LONG = ir.IntType(32), ir.IntType(64)

@@ -9,8 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+from adtune.kernels.cpu.compiling import intrinsic
 from adtune.kernels.cpu.host import AVX2, AVX512, WIDTH
 
 Vector = Any  # In annotations of compiled functions.

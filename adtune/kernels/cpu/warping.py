@@ -7,7 +7,7 @@ from typing import Any
 
 from adtune.kernels.cpu.compiling import inline
 from adtune.kernels.cpu.host import WIDTH
-from adtune.kernels.cpu.pointers import Pointer, gather_pairs, load_first, store_first
+from adtune.kernels.cpu.pointers import Pointer, gather_pairs, load_first, prefetch, store_first, stream
 from adtune.kernels.cpu.vector import (
     Vector,
     at_least,
@@ -40,6 +40,7 @@ def _zoom_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x
     plane = size_y * size_z
     cell_x, weight_x = _cell(_source(warp, 0, shape, x, 0, 0), shape[0])
     planes = volume + int(first_lane(cell_x)) * plane
+    next_plane = -plane if warp[0] < 0 else 2 * plane
     for z in range(0, size_z, WIDTH):
         cell_z, weight_z = _cell(_source(warp, 2, shape, 0, 0, counting_from(z)), size_z)
         lowest = _cell(_source(warp, 2, shape, 0, 0, z + WIDTH - 1 if warp[10] < 0 else z), size_z)[0]
@@ -47,6 +48,8 @@ def _zoom_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x
         for y in range(size_y):
             cell_y, weight_y = _cell(_source(warp, 1, shape, 0, y, 0), size_y)
             rows = planes + (int(first_lane(cell_y)) * size_z + k)
+            prefetch(rows + next_plane)
+            prefetch(target + (plane + y * size_z + z))
             low = _blend_rows(rows, plane, size_z, weight_x, weight_y, size_z - k)
             high = _blend_rows(rows + WIDTH, plane, size_z, weight_x, weight_y, size_z - k - WIDTH)
             values = _mix(_pick(low, high, lanes), _pick(low, high, lanes + 1), weight_z)
@@ -65,7 +68,7 @@ def _turn_plane(target: Pointer, volume: Pointer, shape: Shape, warp: Pointer, x
             rows = fma(i, size_y, j)
             near = _blend_corners(volume, rows, size_z, k, weight_y, weight_z)
             far = _blend_corners(volume + plane, rows, size_z, k, weight_y, weight_z)
-            store_first(target + (y * size_z + z), size_z - z, _mix(near, far, weight_x))
+            store_first(stream(target + (y * size_z + z)), size_z - z, _mix(near, far, weight_x))
 
 
 @inline
