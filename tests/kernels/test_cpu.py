@@ -1,10 +1,17 @@
 """The CPU engine against the reference in float64."""
 
+import ctypes
+import mmap
+import sys
+from math import ceil, prod
+
 import numpy as np
 import pytest
 import torch
 
 from adtune.kernels import cpu, reference
+
+pytestmark = pytest.mark.filterwarnings("error::numba.NumbaWarning")  # As when a kernel cannot be cached.
 
 # (folds, batch, input channels, channels, shape). Between them: every tile size, several bands along Y,
 # rows shorter and longer than a vector, and each remainder of four planes.
@@ -78,6 +85,34 @@ def assert_block_agrees(arguments):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_values_and_gradients_match_the_reference(case):
     assert_block_agrees(block_arguments(*case))
+
+
+def before_a_wall(*shape, dtype=np.float32):
+    """An array of NaN that ends at a page which may not be touched."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    wall = ceil(size / mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, wall + mmap.PAGESIZE), np.uint8)
+    pages[:] = 0xFF
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + wall), mmap.PAGESIZE, 0) == 0
+    return np.ndarray(shape, dtype, pages, wall - size)
+
+
+@pytest.mark.parametrize("case", CASES[:2] + CASES[-10:], ids=str)
+def test_nothing_unwritten_or_past_an_array_is_used(case, monkeypatch):
+    def walled(tensor):
+        values = tensor.detach().numpy()
+        copy = before_a_wall(*values.shape, dtype=values.dtype)
+        copy[...] = values
+        return copy
+
+    monkeypatch.setattr(cpu.operations, "_array", walled)
+    for name, module in list(sys.modules.items()):
+        if name.startswith(cpu.__name__) and hasattr(module, "empty"):
+            monkeypatch.setattr(module, "empty", before_a_wall)
+    assert_block_agrees(block_arguments(*case))
+    scans, rows, ones = torch.randn(1, *case[-1]), torch.zeros(1, 1, dtype=torch.int64), torch.ones(1, 1)
+    for warp in None, 1.5 * torch.eye(3, 4)[None, None], torch.randn(1, 1, 3, 4):
+        assert cpu.draw(scans, rows, warp, ones, scans, ones[0]).isfinite().all()
 
 
 def test_a_scan_gets_its_gradient_when_it_asks_for_one():
