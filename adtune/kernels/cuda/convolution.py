@@ -84,7 +84,7 @@ def _pool(
     moments = corners.new_empty((2, *planes, programs), dtype=torch.float64)
     outputs = corners.new_empty((*planes, cells, 8) if keeps else 1, dtype=BACKWARD)
     grid = programs, group_count(channels), folds * batch
-    arguments = corners, matrices, maxima, moments, batch, channels, *shape
+    arguments: list[Tensor | int] = [corners, matrices, maxima, moments, batch, channels, *shape]
     if first:
         _pool_first(grid, *arguments)
     else:
