@@ -56,7 +56,8 @@ trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
 
 start_nodes 1 --nodelist="$SLURMD_NODENAME" --head --node-ip-address="$head_ip" --port="$port" \
     --dashboard-host=127.0.0.1 --dashboard-port=$((port + 1))
-until ray health-check --address="$RAY_ADDRESS" &>/dev/null; do
+# The dashboard's port opens last.
+until { (: </dev/tcp/127.0.0.1/$((port + 1))) && ray health-check --address="$RAY_ADDRESS"; } &>/dev/null; do
     if ((SECONDS > 300)) || ! kill -0 "${steps[0]}" 2>/dev/null; then
         echo "Ray's head did not start at $RAY_ADDRESS." >&2
         exit 1

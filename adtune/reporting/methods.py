@@ -21,8 +21,10 @@ _ALIGNMENTS = {
 
 def trial_counts(findings: Findings) -> str:
     counts = [f"{n} {state}" for state in ("complete", "pruned", "failed") if (n := findings.count(state))]
-    total = len(findings.trials)
-    return f"{total} {'trial' if total == 1 else 'trials'} ({', '.join(counts)})"
+    noun = "trial" if len(findings.trials) == 1 else "trials"
+    return (
+        f"{counts[0]} {noun}" if len(counts) == 1 else f"{len(findings.trials)} {noun} ({', '.join(counts)})"
+    )
 
 
 def methods_paragraph(findings: Findings) -> str:

@@ -43,7 +43,7 @@ def build_page(findings: Findings) -> Page:
         date=f"{datetime.fromtimestamp(search.started):%d %B %Y}".lstrip("0"),
         trial_counts=trial_counts(findings),
         tables=_tables(findings),
-        measures=summary and tables.winner_measures(summary),
+        measures=tables.measure_texts,
         settings=summary and {key: tables.setting_text(value) for key, value in summary.best.params.items()},
         figures=figures,
         importance=importance,

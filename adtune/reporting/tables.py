@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adtune.evaluation.measures import Metrics
 from adtune.evaluation.results import Estimate, Summary
 from adtune.keys import Value
 from adtune.reporting.findings import Findings
@@ -116,11 +117,11 @@ def failures_table(findings: Findings) -> Table:
     return Table(("Failed trials", "Reason"), rows)
 
 
-def winner_measures(summary: Summary) -> dict[str, str]:
+def measure_texts(metrics: Metrics) -> dict[str, str]:
     titles = {"auc": "AUC", "SEN": "sensitivity", "SPEC": "specificity", "Precision": "precision"}
     return {
         titles.get(name, name.replace("_", " ")): UNDEFINED if value is None else f"{value:.3f}"
-        for name, value in summary.best.metrics.items()
+        for name, value in metrics.items()
         if name not in ("confusion", "BalancedAccuracy")
     }
 

@@ -22,7 +22,7 @@ def confusion_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Seq
     for (row, column), share in np.ndenumerate(shares):
         colour = "white" if share > 0.6 else INK
         axes.text(
-            column + 0.5, row + 0.5, counts[row, column], size=14, color=colour, ha="center", va="bottom"
+            column + 0.5, row + 0.5, str(counts[row, column]), size=14, color=colour, ha="center", va="bottom"
         )
         axes.text(column + 0.5, row + 0.56, f"{share:.0%}", size=8, color=colour, ha="center", va="top")
     middles = np.arange(len(classes)) + 0.5

@@ -67,13 +67,14 @@ def _create_database(database: Path) -> None:
 
 
 def _experiment(client: MlflowClient, name: str, artifacts: str | None) -> Experiment:
-    if client.get_experiment_by_name(name) is None:
-        try:
-            client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another search was quicker.
-                raise
-    return client.get_experiment_by_name(name)
+    if experiment := client.get_experiment_by_name(name):
+        return experiment
+    try:
+        return client.get_experiment(client.create_experiment(name, artifacts, _EXPERIMENT_TAGS))
+    except MlflowException:
+        if experiment := client.get_experiment_by_name(name):  # Another search was quicker.
+            return experiment
+        raise
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:

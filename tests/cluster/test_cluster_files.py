@@ -49,6 +49,7 @@ def test_a_launched_cluster_wants_a_token_and_keeps_its_dashboard_on_loopback(na
     assert config["setup_commands"] == config["head_setup_commands"] == []
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From Ray's own imports.
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_ray_start_knows_a_launcher_files_options(name):
     from ray.scripts.scripts import start

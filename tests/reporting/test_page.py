@@ -129,12 +129,12 @@ def test_it_is_the_same_without_the_test_subjects_scans(full, tmp_path):
     assert adtune.report(workspace=workspace).path.read_bytes() == full[1].path.read_bytes()
 
 
-def test_one_trial_of_three_classes_without_demographics(small_phantom, train, tmp_path, page):
+def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train, tmp_path, page):
     def bare(index, row):
         return {name: row[name] for name in ("subject", "diagnosis", "path")}
 
     workspace = import_changed(small_phantom, tmp_path, bare)
-    train(workspace, "three", "ad_mci_nc", epochs=1)
+    train(workspace, "three", "ad_mci_nc", epochs=1, model="cnn2d")
     page.goto(adtune.report(workspace=workspace).path.as_uri())
     assert page.inner_text("h1") == "AD vs MCI vs NC"
     assert page.locator("#cohort tbody tr").last.inner_text().split("\t") == [
@@ -146,6 +146,7 @@ def test_one_trial_of_three_classes_without_demographics(small_phantom, train, t
     assert page.locator("#figure-roc text", has_text="AUC").count() == 3
     text = page.inner_text("main")
     assert "The only complete trial" in text
+    assert "counted by slice" in text
     assert "Parameter importance needs at least" in text
     assert not {"nan", "None"} & set(text.split())
 

@@ -133,12 +133,13 @@ def test_a_killed_driver_leaves_nothing_running_and_its_trials_continue(
     ]
 
 
-def test_updates_that_are_cut_off_at_random_add_up_to_one_whole_update(
+def test_updates_that_are_cut_off_at_random_add_up_to_one_and_a_deleted_run_returns(
     workspace, new_ledger, trial_record, monkeypatch
 ):
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     from adtune.tracking.search_runs import SearchRuns
+    from adtune.tracking.store import open_store
 
     chance = random.Random(0)
 
@@ -169,6 +170,14 @@ def test_updates_that_are_cut_off_at_random_add_up_to_one_whole_update(
     assert [state for _, _, state in statuses(workspace)] == [None, *["pruned", "complete"] * 3]
     assert rows(workspace, "SELECT count(*) FROM runs WHERE status != 'RUNNING'") == [(7,)]
     assert rows(workspace, "SELECT count(*) FROM metrics") == [(6 * (3 + 3 + 4),)]
+
+    monkeypatch.undo()
+    monkeypatch.chdir(workspace.root)
+    before, store = statuses(workspace), open_store(WORKSPACE_STORE)
+    store.client.delete_run(store.client.search_runs([store.experiment])[0].info.run_id)
+    assert statuses(workspace) != before
+    SearchRuns(workspace, WORKSPACE_STORE, ledger).update_stopped()
+    assert statuses(workspace) == before
 
 
 def test_two_searches_share_a_new_store_which_is_rebuilt_if_deleted_under_them(

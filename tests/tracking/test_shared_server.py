@@ -5,14 +5,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import requests
 
-from adtune.tracking.mirror import Mirror, publish
+import adtune
+from adtune.tracking.mirror import Mirror
+from adtune.workspace.ledger import open_ledger
 from adtune.workspace.ledger_records import Links
-from adtune.workspace.sharing import report_file
+from adtune.workspace.root import open_workspace
 
 SERVE = Path(__file__).parents[2] / "cluster/mlflow/serve.sh"
 PASSWORD = "only-for-this-test"
@@ -37,52 +40,50 @@ def database(free_port):
         subprocess.run([*control, "-m", "immediate", "stop"], **options)
 
 
-def test_a_search_outlives_an_outage_and_is_caught_up_once_it_can_sign_in(
-    workspace, new_ledger, trial_record, report_epoch, database, tmp_path, request, monkeypatch, caplog
-):
-    free_port, running, eventually = map(request.getfixturevalue, ("free_port", "running", "eventually"))
-    port = free_port()
-    uri = f"http://127.0.0.1:{port}"
-    environment = os.environ | {
+@pytest.fixture
+def server_environment(database, tmp_path, free_port):
+    return os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(tmp_path),
         "DATABASE_URI": database,
         "ARTIFACTS": str(tmp_path / "artifacts"),
         "MLFLOW_AUTH_ADMIN_PASSWORD": PASSWORD,
         "MLFLOW_FLASK_SERVER_SECRET_KEY": PASSWORD,
-        "MLFLOW_PORT": str(port),
+        "MLFLOW_PORT": str(free_port()),
         "MLFLOW_WORKERS": "1",
     }
 
+
+def test_a_search_is_caught_up_once_the_server_is_up_and_lets_it_sign_in(
+    trained, server_environment, report_epoch, running, eventually, tmp_path, monkeypatch, caplog
+):
+    uri = f"http://127.0.0.1:{server_environment['MLFLOW_PORT']}"
+    api, admin = f"{uri}/api/2.0/mlflow", ("admin", PASSWORD)
+
     def statuses():
-        answer = requests.post(
-            f"{uri}/api/2.0/mlflow/runs/search", json={"experiment_ids": ["1"]}, auth=("admin", PASSWORD)
-        )
-        return sorted(
-            (run["info"]["run_name"], run["info"]["status"]) for run in answer.json().get("runs", [])
-        )
+        answer = requests.post(f"{api}/runs/search", json={"experiment_ids": ["1"]}, auth=admin).json()
+        return {run["info"]["run_name"]: run["info"]["status"] for run in answer.get("runs", [])}
 
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "admin")
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
-    ledger = new_ledger()
-    ledger.end_trial(trial_record(1), None)
-    with Mirror(workspace, uri) as mirror:
-        mirror.search_started(ledger, Links())
-        report_epoch(mirror, 1, 3, 0.7)
-        assert "does not answer" in eventually(lambda: caplog.text)
-        with running(["bash", SERVE], env=environment, cwd=tmp_path):
-            eventually(lambda: ("mci_nc trial 1 (synthetic)", "FINISHED") in statuses())
-            assert requests.get(f"{uri}/api/2.0/mlflow/experiments/get?experiment_id=1").status_code == 401
-        ledger.end_trial(trial_record(2, "pruned"), None)
-        report_file(ledger).write_text("the report")
+    workspace = open_workspace(trained)
+    ledger = open_ledger(workspace)
+    with ExitStack() as until_the_end:
+        with Mirror(workspace, uri) as mirror:
+            mirror.search_started(ledger, Links())
+            report_epoch(mirror, 1, 1, 0.7)
+            eventually(lambda: "the server does not answer" in caplog.text)
+            until_the_end.enter_context(running(["bash", SERVE], env=server_environment, cwd=tmp_path))
+            eventually(lambda: statuses().get("ad_nc trial 1 (synthetic)") == "FINISHED")
 
-    with running(["bash", SERVE], env=environment, cwd=tmp_path):
-        eventually(statuses)
         monkeypatch.delenv("MLFLOW_TRACKING_PASSWORD")
-        publish(workspace, ledger)
+        adtune.evaluate(workspace=trained)
         assert "wants a valid MLFLOW_TRACKING_USERNAME" in caplog.messages[-1]
+        assert len(statuses()) == 2
+
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
-        publish(workspace, ledger)
-        assert [status for _, status in statuses()] == ["KILLED", "FINISHED", "KILLED"]
-    assert [path.read_text() for path in tmp_path.glob("artifacts/**/report.html")] == ["the report"]
-    assert not (workspace.root / "mlflow").exists()
+        adtune.report(workspace=trained)
+        assert list(statuses().values()) == ["FINISHED"] * 3
+        assert requests.get(f"{api}/registered-models/alias?name=adtune-ad_nc&alias=final", auth=admin).ok
+    assert {"report.html", "MLmodel"} <= {path.name for path in tmp_path.glob("artifacts/**/*")}
+    assert not (trained / "mlflow").exists()
