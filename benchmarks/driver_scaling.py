@@ -36,6 +36,8 @@ WINDOW = 100
 
 
 class StandIn(TrialActor):
+    trial_seconds = TRIAL_SECONDS
+
     def load(self):
         self._epoch = None
         return True
@@ -52,7 +54,7 @@ class StandIn(TrialActor):
         return self._greeting | {"outcome": None if self._epoch is None else self.advance()}
 
     def advance(self):
-        seconds = TRIAL_SECONDS / EPOCHS
+        seconds = self.trial_seconds / EPOCHS
         time.sleep(seconds)
         self._epoch += 1
         score = self._quality + self._random.normal(0, 0.02)
@@ -114,7 +116,11 @@ def main() -> None:
     parser.add_argument(
         "--trials", type=int, default=2000, help="measured; one more round keeps the slots full"
     )
+    parser.add_argument(
+        "--seconds", type=float, default=TRIAL_SECONDS, help="shorter trials stand for more slots"
+    )
     options = parser.parse_args()
+    StandIn.trial_seconds = options.seconds
     with cluster() as nodes, tempfile.TemporaryDirectory() as folder:
         nodes.start_head(cpus=options.slots, gpus=options.slots)
         os.environ.update(nodes.environment)
@@ -124,15 +130,15 @@ def main() -> None:
 
     marks = np.array(meter.marks[: options.trials])
     window = min(WINDOW, options.trials // 3)
-    print(f"{options.slots} slots, trials of {TRIAL_SECONDS} s with {EPOCHS} reports")
-    print(f"{'trials':>14} {'slots busy':>11} {'driver ms/trial':>16} {'slots at 90% of one core':>25}")
+    print(f"{options.slots} slots, trials of {options.seconds:g} s with {EPOCHS} reports")
+    print(f"{'trials':>14} {'slots busy':>11} {'driver ms/trial':>16} {'limit for 10 s trials':>22}")
     # The first window is left out: the workers are still starting.
     for first, last in ((window, 2 * window), (len(marks) - window, len(marks)), (window, len(marks))):
         seconds, cpu, trained = marks[last - 1] - marks[first - 1]
-        cost = cpu / (trained / TRIAL_SECONDS)
+        cost = cpu / (trained / options.seconds)
         busy = trained / seconds / options.slots
-        most = 0.9 * TRIAL_SECONDS / cost
-        print(f"{first:>6} to {last:>4} {busy:>11.1%} {1000 * cost:>16.1f} {most:>25.0f}")
+        most = 0.9 * TRIAL_SECONDS / cost  # The driver's one thread is then 90% busy.
+        print(f"{first:>6} to {last:>4} {busy:>11.1%} {1000 * cost:>16.1f} {most:>16.0f} slots")
 
 
 if __name__ == "__main__":

@@ -26,13 +26,14 @@ _DRIVER_AND_RAY_BYTES = 1.2 * GB
 @dataclass(frozen=True)
 class Forecast:
     core_seconds: float
-    trial_bytes: int  # Of the largest trial
+    trial_bytes: float  # On average
+    largest_trial_bytes: int
     shared_bytes: float  # The driver, Ray and the filtered cohorts
 
     def on(self, cpus: int, at_once: int) -> str:
-        memory = (self.shared_bytes + at_once * self.trial_bytes) / GB
+        memory = (self.shared_bytes + self.largest_trial_bytes + (at_once - 1) * self.trial_bytes) / GB
         cores = f"{cpus} CPU core{'s' * (cpus > 1)}"
-        return f"roughly {duration(self.core_seconds / cpus)} on {cores}, in up to {memory:.1f} GB"
+        return f"roughly {duration(self.core_seconds / cpus)} on {cores}, in about {memory:.1f} GB"
 
 
 def forecast(
@@ -55,10 +56,12 @@ def forecast(
         return settings.optimisation.epochs * (footprint.epoch_flops / speed + updates)
 
     share = _PRUNED_SHARE_OF_EPOCHS if prune and trials >= _TRIALS_TO_PRUNE else 1
-    cohorts = min(3, trials, len({filter_name(point.filter) for point in points}))
+    sizes = [host_bytes(estimate(point, shape, classes, scans)) for point in points]
+    cohorts = min(2, trials, len({filter_name(point.filter) for point in points}))
     return Forecast(
         core_seconds=trials * share * fmean(map(seconds, points)),
-        trial_bytes=max(host_bytes(estimate(point, shape, classes, scans)) for point in points),
+        trial_bytes=fmean(sizes),
+        largest_trial_bytes=max(sizes),
         shared_bytes=_DRIVER_AND_RAY_BYTES + cohorts * 4 * scans * math.prod(shape),
     )
 

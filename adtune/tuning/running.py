@@ -17,7 +17,7 @@ from adtune.tuning.conductor import Conductor
 from adtune.tuning.listeners import Listener
 from adtune.tuning.messages import Problem
 from adtune.tuning.resources import Compute
-from adtune.tuning.runtime import current_runtime, sharing_ray
+from adtune.tuning.runtime import current_runtime, local_cpus, sharing_ray
 from adtune.tuning.space import Space
 from adtune.tuning.stores import Scans, Stores, fetch_backbones
 from adtune.workspace.cohort_store import StoredCohort
@@ -76,7 +76,7 @@ def run_search(ledger: Ledger, plan: Plan, listeners: Sequence[Listener] = ()) -
 def _train(conductor: Conductor, plan: Plan) -> None:
     ledger = conductor.ledger
     problem, scans = inputs_of(ledger.search, plan)
-    with sharing_ray(), closing(Stores(scans, plan.backbones, plan.compute.cpus)) as stores:
+    with sharing_ray(), closing(Stores(scans, plan.backbones, local_cpus(plan.compute))) as stores:
         # Starting Ray is mostly waiting, which leaves time to filter the first cohort and to import Tune.
         if first := conductor.peek():
             stores.cohort(Settings.from_params(first.params).filter)

@@ -24,7 +24,7 @@ from adtune.workspace.ledger_records import Links
 USER_HOME = "ADTUNE_USER_HOME"
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
-_LEAST_STORE_BYTES = int(1.6 * GB)
+_LEAST_STORE_BYTES = int(1.1 * GB)
 _LONGEST_TEMP_FOLDER = 24  # Ray's socket paths start with it, and may have only 107 bytes.
 _CONNECT_SECONDS = 10
 
@@ -130,7 +130,7 @@ def _start(scratch: Path, compute: Compute, cohort_bytes: int) -> str | None:
 
     cpus = local_cpus(compute)
     # The store is the cache of filtered cohorts. What does not fit waits on disk in the scratch folder.
-    store = max(_LEAST_STORE_BYTES, 1.1 * cohort_bytes * (cpus + 1))
+    store = max(_LEAST_STORE_BYTES, 1.1 * cohort_bytes * cpus)
     # Unless this file is in HOME, Ray's dashboard asks the cloud metadata addresses where it is running.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     private = {"HOME": str(scratch), USER_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
@@ -145,7 +145,7 @@ def _start(scratch: Path, compute: Compute, cohort_bytes: int) -> str | None:
             logging_level=logging.CRITICAL,
             log_to_driver=False,
             _temp_dir=str(scratch),
-            _system_config={"object_spilling_threshold": 1.0},
+            _system_config={"object_spilling_threshold": 1.0, "max_io_workers": 1},
         )
     return context.dashboard_url
 

@@ -4,6 +4,7 @@ The store holds one read-only copy on each node that needs it, and forgets it wh
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -49,17 +50,23 @@ def _backbone_key(architecture: Architecture) -> tuple[str, str]:
     return architecture.backbone, architecture.weights
 
 
+def _give_way() -> None:
+    """Ray lowers its workers' priority, so at the usual one a slow filter would hold up every trial."""
+    if sys.platform == "linux":  # Elsewhere it would apply to the whole process.
+        os.nice(19)
+
+
 class Stores:
     """Filtering runs beside the scheduling, and starts before Ray has. ``put`` is ``ray.put``."""
 
-    def __init__(self, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int | None) -> None:
+    def __init__(self, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int) -> None:
         self.scans = scans
         self._backbones = backbones
         self._backbone_refs: dict[tuple[str, str], Any] = {}
         self._cohorts: dict[str, Future[Any]] = {}  # The least recently asked for comes first.
         self._kept = max(LEAST_KEPT, KEPT_BYTES // scans.bytes)
         self._one_at_a_time = ThreadPoolExecutor(1)
-        self._filtering = ThreadPoolExecutor(threads or os.cpu_count())
+        self._filtering = ThreadPoolExecutor(threads, initializer=_give_way)
         self._put: Callable[[object], Any] | None = None
         self._decided = Event()
 
