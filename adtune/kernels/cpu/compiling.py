@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from numba.core import cgutils, types
 from adtune.kernels.cpu.host import FEATURES, NAME
 
 # Kernels neither allocate nor raise, so they do without reference counts and checks for division by zero.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_njit: Any = numba.njit  # Its stubs leave out these options.
+_jit = partial(_njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 # A routine is called by compiled code, an inline one is copied into it, and an intrinsic generates it.
-routine: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-inline: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+routine = _jit(no_cpython_wrapper=True)
+inline = _jit(no_cpython_wrapper=True, forceinline=True)
 intrinsic: Any = numba.extending.intrinsic
 
 
@@ -26,7 +27,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """A function that Python calls. It is compiled at its first call."""
     # Numba names cache files after the function, and notices changes to that function's own file only.
     function.__qualname__ += f"_{_build_digest()}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = _jit(nogil=True)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         compiled.enable_caching()
     return compiled
@@ -39,7 +40,7 @@ def _build_digest() -> str:
     return hashlib.sha256(b"".join([NAME.encode(), FEATURES.encode(), *sources])).hexdigest()[:12]
 
 
-def emit_call(context: Any, builder: Any, function: types.Dispatcher, kinds: Any, values: Any) -> None:
+def emit_call(context: Any, builder: Any, function: Any, kinds: Any, values: Any) -> None:
     """Generate a call of a compiled function that returns nothing."""
     function.dispatcher.compile(tuple(kinds))
     callee = function.dispatcher.overloads[tuple(kinds)]

@@ -20,7 +20,7 @@ _WORKER = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 _LAUNCHER = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), cgutils.voidptr_t, _INT, _INT])
 _FLUSH_DENORMALS = 0x8040  # The flush-to-zero and denormals-are-zero bits of the MXCSR register.
 
-_GOMP_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_GOMP_PARALLEL: Any = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _LAUNCHER_ADDRESS = ctypes.cast(_GOMP_PARALLEL, ctypes.c_void_p).value or 0
 
 
