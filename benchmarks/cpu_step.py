@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from unittest.mock import patch
 
+import psutil
 import torch
 
 from adtune.settings import Settings
@@ -33,14 +34,14 @@ AVX2 = {
 }
 
 
-def shortest(work):
+def shortest(work, clock=time.process_time):
     """Seconds, after one call that warms up."""
     work()
     times = []
     for _ in range(REPEATS):
-        start = time.process_time()
+        start = clock()
         work()
-        times.append(time.process_time() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -51,11 +52,11 @@ def pytorch_seconds(shape, maps, tuned, bfloat16):
     return shortest(lambda: step(scans, labels)) / BATCH
 
 
-def adtune_seconds(shape, maps, augmentation):
+def adtune_seconds(shape, maps, augmentation, threads=1, clock=time.process_time):
     params = {"feature_maps": maps, "batch_size": BATCH, "epochs": REPEATS + 1, "augmentation": augmentation}
     data = generated(SCANS, shape)
-    epochs = Trainer(data, Settings.from_params(params), seed=0).epochs()
-    return shortest(lambda: next(epochs)) / (SCANS * (data.fold_count - 1))
+    epochs = Trainer(data, Settings.from_params(params), seed=0, threads=threads).epochs()
+    return shortest(lambda: next(epochs), clock) / (SCANS * (data.fold_count - 1))
 
 
 def milliseconds(environment, measure, *arguments):
@@ -91,6 +92,13 @@ def main():
     for augmentation in ("zoom", "flip", "rotation"):
         augmented = milliseconds(host, adtune_seconds, *CASES[0], augmentation)
         print(f"{augmentation:>10} {augmented / ours[CASES[0]] - 1:+5.0%}", flush=True)
+
+    cores = psutil.cpu_count(logical=False)
+    one, every = (
+        milliseconds(host, adtune_seconds, *CASES[0], "none", threads, time.perf_counter)
+        for threads in (1, cores)
+    )
+    print(f"\nBy the wall clock, {cores} cores are {one / every:.2f} times as fast as one")
 
 
 if __name__ == "__main__":
