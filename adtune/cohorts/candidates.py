@@ -1,6 +1,7 @@
 """Pairing each scan's file with its subject, and with the row that names it if there is one."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +9,12 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from adtune.cohorts.discovery import find_scans, is_excluded, read_name, without_subject
+from adtune.cohorts.discovery import find_scans, read_name, without_subject
 from adtune.cohorts.records import Findings, Note, ScanError
 from adtune.cohorts.rows import Row
 from adtune.cohorts.subjects import subject_key
+
+_EXCLUDED = "--exclude leaves it out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +34,13 @@ class Candidate:
         return bool(self.row and self.row.path)
 
     @property
-    def description(self) -> str:
-        """Everything that may say which tracer and processing it had."""
-        return f"{without_subject(self.name, self.subject)} {self.row.description if self.row else ''}"
+    def descriptions(self) -> list[str]:
+        """What may say which tracer and processing it had: its row, its name, then ever wider folders."""
+        cells = [self.row.description, self.row.modality] if self.row else []
+        return [
+            *cells,
+            *(without_subject(name, self.subject) for name in re.split(r"[/\\]", self.name)[::-1]),
+        ]
 
 
 def listed_candidates(
@@ -42,12 +49,18 @@ def listed_candidates(
     """The files in the rows' path column."""
     candidates = []
     for row in rows:
+        path = _locate(images or row.table.path.parent, row.path)
         if not row.path:
             findings.skip(row.source, "its path is empty")
-        elif not is_excluded(row.path, exclude):
-            path = _locate(images or row.table.path.parent, row.path)
+        elif _is_excluded(row.path, exclude):
+            findings.skip(path, _EXCLUDED)
+        else:
             candidates.append(Candidate(path, row.path, row.subject, row.key, row.visit, row.day, row))
     return candidates
+
+
+def _is_excluded(name: str, exclude: Sequence[str]) -> bool:
+    return any(text.casefold() in name.casefold() for text in exclude)
 
 
 def _locate(folder: Path, written: str) -> Path:
@@ -68,27 +81,31 @@ def found_candidates(
         if row.image:
             by_image[row.image].append(row)
     candidates = []
-    for path in find_scans(root, exclude):
+    for path in find_scans(root):
         relative = path.relative_to(root)
+        if _is_excluded(str(relative), exclude):
+            findings.skip(path, _EXCLUDED)
+            continue
         try:
             name = read_name(relative, known)
         except ScanError as error:
             findings.problems.append(error.note)
             continue
-        key = subject_key(name.subject)
         own = by_image.get(name.image, [])
+        subject = name.subject or (own[0].subject if own else "")
+        key = subject_key(subject)
         if len({(row.key, row.label, row.group) for row in own}) > 1 or (own and own[0].key != key):
             listed = ", ".join(f"{row.source} ({row.subject})" for row in own)
             findings.problems.append(Note(str(path), f"its path and its image id's rows disagree: {listed}."))
         elif own:
             visit, day = own[0].visit or name.visit, own[0].day or name.day
-            candidates.append(Candidate(path, str(relative), name.subject, key, visit, day, own[0]))
+            candidates.append(Candidate(path, str(relative), subject, key, visit, day, own[0]))
         elif key not in known:
             findings.skip(path, "its subject is in no table")
         elif name.image and by_image:
             findings.skip(path, "its image id is in no table")
         else:
-            candidates.append(Candidate(path, str(relative), name.subject, key, name.visit, name.day, None))
+            candidates.append(Candidate(path, str(relative), subject, key, name.visit, name.day, None))
     findings.skipped += _rows_without_scan(rows, candidates)
     return candidates
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from adtune.cohorts import versions
 from adtune.cohorts.candidates import Candidate, found_candidates, listed_candidates
 from adtune.cohorts.joining import Joined, join
 from adtune.cohorts.records import Findings, LabelledScan, Note, ScanError, refuse
@@ -15,6 +14,8 @@ from adtune.cohorts.rows import Row
 from adtune.cohorts.selection import ALL, BASELINE, Selection
 from adtune.cohorts.study import read_study
 from adtune.cohorts.subjects import ADNI_ID, adni_site, subject_key, subject_name
+from adtune.cohorts.tracers import keep_one_tracer
+from adtune.cohorts.versions import best_version, level_of
 from adtune.cohorts.visits import is_follow_up, is_same_visit, months, visit_order
 from adtune.errors import InputError
 
@@ -63,7 +64,7 @@ def gather(
     if len(candidates) > MAX_SCANS:
         raise InputError(f"There are {len(candidates):,} scans, and the limit is {MAX_SCANS:,}.")
     selection = replace(selection, visits=selection.visits or (ALL if listing else BASELINE))
-    candidates = versions.keep_one_tracer(candidates, selection.tracer, findings)
+    candidates = keep_one_tracer(candidates, selection.tracer, findings)
 
     rows_of: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -99,7 +100,7 @@ def _choose(scans: list[Joined], selection: Selection, findings: Findings) -> li
             findings.problems.append(Note(visit[0].candidate.subject, reason))
         elif all(candidate.listed for candidate in labelled):
             chosen += labelled.values()
-        elif best := versions.best_version(list(labelled), findings):
+        elif best := best_version(list(labelled), findings):
             chosen.append(labelled[best])
     return chosen
 
@@ -147,6 +148,8 @@ def _diagnose(scan: Joined, baseline: bool, selection: Selection, findings: Find
             return label.diagnosis
         if label:
             reason = f"its label '{label.text}' is not AD, MCI or NC (--label can map it)"
+        elif not scan.visit_rows and any(row.label and (row.visit or row.day) for row in scan.subject_rows):
+            reason = f"it has no diagnosis at its visit or within {selection.max_days} days"
         elif baseline or (scan.candidate.listed and not any(row.group for row in scan.visit_rows)):
             reason = "its diagnosis is empty"
         else:
@@ -186,7 +189,7 @@ def _report_choices(candidates: list[Candidate], selection: Selection) -> None:
         selection.visits,
         selection.max_days,
     )
-    levels = Counter(map(versions.level_of, candidates))
+    levels = Counter(map(level_of, candidates))
     if set(levels) - {"plain"}:
         used = ", ".join(f"{level} ({count})" for level, count in levels.most_common())
         log.info("Using the most processed version of each acquisition: %s.", used)

@@ -15,6 +15,7 @@ SPELLINGS = {
     "image": "imagedataid imageid",
     "visit": "visit viscode2 viscode sessionid session visitcode timepoint",
     "date": "acqdate studydate scandate examdate examinationdate acqtime visitdate date",
+    "days": "daystovisit",
     "age": "age ageyears ageatscan ageatvisit agebl",
     "sex": "sex gender ptgender mf",
     "site": "site siteid center centre",

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -11,7 +11,7 @@ from pathlib import Path
 from adtune.cohorts import dicom
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.subjects import ADNI_ID, subject_key
-from adtune.cohorts.visits import months
+from adtune.cohorts.visits import days_since_entry, months
 from adtune.errors import InputError
 
 MAX_FOLDERS = 500_000
@@ -21,6 +21,9 @@ MAX_DEPTH = 20
 SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".v")
 # BIDS keeps other versions of its scans in these. To import one, give it as --images.
 _SIDE_FOLDERS = ("derivatives", "sourcedata", "__MACOSX")
+# BIDS names a file's kind last, and keeps the kinds in folders of their own. Only "pet" is ours.
+_OTHER_KIND = re.compile(r"_(t1w|t2w|flair|dwi|bold|(brain)?mask|dseg|probseg)[._]")
+_OTHER_KINDS_FOLDERS = ("anat", "ct", "dwi", "fmap", "func", "perf")
 _ADNI_IN_PATH = re.compile(rf"(?<!\d){ADNI_ID.pattern}(?!\d)", re.IGNORECASE)
 _SPM_PREFIX = re.compile(r"^s?w?r?")
 
@@ -35,7 +38,7 @@ class ScanName:
     day: date | None = None
 
 
-def find_scans(root: Path, exclude: Sequence[str] = ()) -> Iterator[Path]:
+def find_scans(root: Path) -> Iterator[Path]:
     """Image files and DICOM folders below ``root``, in sorted order. Links are followed once."""
     seen = set()
     for place, folders, files in os.walk(root, followlinks=True):
@@ -54,23 +57,18 @@ def find_scans(root: Path, exclude: Sequence[str] = ()) -> Iterator[Path]:
             and (folder / name).resolve() not in seen
         ]
         visible = [folder / name for name in sorted(files) if not name.startswith(".")]
-        scans = [file for file in visible if _is_scan(file.name)]
+        scans = [file for file in visible if _is_scan(file)]
         # Interfile has a file for each frame, and one is enough to tell the user about it.
         scans += [file for file in visible if file.suffix == ".i"][:1]
         if any(map(_is_slice, visible)):
             scans.append(folder)
-        yield from (scan for scan in scans if not is_excluded(str(scan.relative_to(root)), exclude))
+        yield from scans
 
 
-def is_excluded(name: str, exclude: Sequence[str]) -> bool:
-    return any(text.casefold() in name.casefold() for text in exclude)
-
-
-def _is_scan(name: str) -> bool:
-    name = name.lower()
-    # BIDS names a file's kind last, and only "pet" is ours.
-    other_kind = name.startswith("sub-") and re.search(
-        r"_(t1w|t2w|flair|dwi|bold|mask|dseg|probseg)[._]", name
+def _is_scan(file: Path) -> bool:
+    name = file.name.lower()
+    other_kind = name.startswith("sub-") and (
+        _OTHER_KIND.search(name) or file.parent.name in _OTHER_KINDS_FOLDERS
     )
     return name.endswith(SUFFIXES) and not name.endswith(".i.hdr") and not other_kind
 
@@ -89,7 +87,6 @@ def read_name(relative: Path, known: Container[str]) -> ScanName:
     """``known`` holds the keys of the tables' subjects, for paths that follow no convention."""
     parts = [*relative.parts[:-1], stem(relative)]
     text = "/".join(parts)
-    images = re.findall(r"(?<![A-Za-z\d])I(\d+)(?![A-Za-z\d])", text)
     session = re.search(r"(?<![A-Za-z\d])ses-[A-Za-z\d]+", text)
     if adni := list(_ADNI_IN_PATH.finditer(text)):
         subject = adni[-1][0]
@@ -97,11 +94,13 @@ def read_name(relative: Path, known: Container[str]) -> ScanName:
         subject = bids[-1]
     else:
         subject = _named_subject(relative, parts, known)
-    words = re.split(r"[/_\s.-]", without_subject(text, subject))
-    coded = [word for word in words if months(word) is not None]
+    rest = without_subject(text, subject)
+    images = re.findall(r"(?<![A-Za-z\d])s?w?r?I(\d+)(?![A-Za-z\d])", rest)
+    words = re.split(r"[/_\s.-]", rest)
+    coded = [word for word in words if months(word) is not None or days_since_entry(word) is not None]
     return ScanName(
         subject=subject,
-        image=images[-1] if images and adni else "",
+        image=images[-1] if images else "",
         visit=session[0] if session else coded[-1] if coded else "",
         day=_date_in(text),
     )

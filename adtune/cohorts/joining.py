@@ -1,7 +1,7 @@
 """Finding the rows that describe a scan, and what they say about it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,7 +11,8 @@ from adtune.cohorts.columns import plain
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.rows import Label, Row
 from adtune.cohorts.selection import Selection
-from adtune.cohorts.visits import is_same_visit, months
+from adtune.cohorts.values import run_together
+from adtune.cohorts.visits import days_since_entry, is_same_visit, months, visit_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,7 @@ def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> 
     rows = [row for row in rows if row.visit or row.day]
     if not candidate.visit and not candidate.day:
         # It could be any visit's scan. That is harmless as long as they all agree.
+        rows.sort(key=lambda row: (visit_order(row.visit), row.day or date.max))
         return [row for row in rows if all(_satisfies(row, column, selection) for column in selection.where)]
     same = [row for row in rows if is_same_visit((row.visit, candidate.visit), (row.day, candidate.day))]
     if months(candidate.visit) == 0 and not any(row.label for row in same):
@@ -88,13 +90,20 @@ def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> 
     if any(row.label for row in same):
         return same
     day = candidate.day or next((row.day for row in same if row.day), None)
-    same = same or _nearest(rows, day, selection.max_days)
-    diagnosed = _nearest([row for row in rows if row.label], day, selection.max_days)
+    gaps = {row: gap for row in rows if (gap := _days_apart(row, candidate.visit, day)) is not None}
+    same = same or _nearest(gaps, selection.max_days)
+    diagnosed = _nearest({row: gap for row, gap in gaps.items() if row.label}, selection.max_days)
     return same + [row for row in diagnosed if row not in same]
 
 
-def _nearest(rows: list[Row], day: date | None, max_days: int) -> list[Row]:
-    gaps = {row: abs((row.day - day).days) for row in rows if row.day and day}
+def _days_apart(row: Row, visit: str, day: date | None) -> int | None:
+    if row.day and day:
+        return abs((row.day - day).days)
+    first, second = days_since_entry(row.visit), days_since_entry(visit)
+    return None if first is None or second is None else abs(first - second)
+
+
+def _nearest(gaps: Mapping[Row, int], max_days: int) -> list[Row]:
     limit = min([max_days, *gaps.values()])
     return [row for row, gap in gaps.items() if gap <= limit]
 
@@ -107,4 +116,4 @@ def _satisfies(row: Row, column: str, selection: Selection) -> bool:
 def same_value(cell: str, value: str) -> bool:
     """Whatever the case and the joining punctuation, so that ADNI-1 is ADNI1."""
     numeric = not any(letter.isalpha() for letter in cell)
-    return cell == value if numeric else plain(cell) == plain(value)
+    return cell == value if numeric else run_together(cell) == run_together(value)

@@ -4,15 +4,17 @@ import re
 from collections.abc import Mapping
 
 from adtune.cohorts.columns import plain
-from adtune.cohorts.values import tidy_word
+from adtune.cohorts.values import run_together, tidy_word
 from adtune.errors import InputError
 from adtune.tasks import DIAGNOSES
 
 _WORDS = {
     "AD": "ad dementia addementia alzheimer alzheimers alzheimerdisease alzheimersdisease alzheimersdementia "
-    "probablead",
-    "MCI": "mci emci lmci smci pmci amci earlymci latemci mildcognitiveimpairment",
-    "NC": "nc cn nl hc control controls healthy normal healthycontrol normalcontrol cognitivelynormal",
+    "probablead dementiaduetoad dementiaduetoalzheimersdisease",
+    "MCI": "mci emci lmci smci pmci amci earlymci latemci mildcognitiveimpairment mciduetoad "
+    "mciduetoalzheimersdisease",
+    "NC": "nc cn nl hc control controls healthy normal healthycontrol normalcontrol cognitivelynormal "
+    "ctrl healthycontrols normalcontrols cognitivelyunimpaired",
 }
 _DIAGNOSIS_OF = {word: diagnosis for diagnosis, words in _WORDS.items() for word in words.split()}
 _LEFT_OUT = ("none", "skip")
@@ -33,9 +35,12 @@ def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return checked
 
 
-def known_codes(column: str, headers: set[str]) -> Mapping[str, str] | None:
+def known_codes(column: str, headers: set[str], cells: set[str]) -> Mapping[str, str] | None:
     """The numeric coding of an ADNI or AIBL column. DIAGNOSIS has one only in a table that is DXSUM."""
-    is_dxsum = headers & {"ptid", "rid"} and headers & {"viscode2", "dxcurren", "dxchange"}
+    # DXSUM never has a 0. A table that does was recoded, and its 1 and 2 mean something else.
+    is_dxsum = (
+        headers & {"ptid", "rid"} and headers & {"viscode2", "dxcurren", "dxchange"} and "0" not in cells
+    )
     if column == "dxcurren" or (column == "diagnosis" and is_dxsum):
         return _STATES
     return _CHANGES if column == "dxchange" else None
@@ -53,9 +58,10 @@ def diagnosis_of(label: str, labels: Mapping[str, str], codes: Mapping[str, str]
             )
         return codes.get(word, "")
     # In ADNIMERGE's "MCI to Dementia", the right side is the state at the visit.
-    state = word.rpartition(" to ")[2]
-    # Marks such as those in "AD?" and "AD-" change the meaning, so only joining punctuation is dropped.
-    return _DIAGNOSIS_OF.get(re.sub(r"(?<=\w)[\s_.'\u2019-]+(?=\w)", "", state), "")
+    before, _, state = word.partition(" to ")
+    if state and before in _DIAGNOSIS_OF:
+        word = state
+    return labels.get(word, _DIAGNOSIS_OF.get(run_together(word), ""))
 
 
 def _spelling(label: str) -> str:

@@ -10,7 +10,7 @@ from adtune.cohorts import values
 from adtune.cohorts.columns import plain
 from adtune.cohorts.labels import diagnosis_of, known_codes
 from adtune.cohorts.records import Findings, Note
-from adtune.cohorts.subjects import ADNI_ID, subject_key
+from adtune.cohorts.subjects import ADNI_ID, subject_key, subject_name
 from adtune.cohorts.tables import Table
 
 _AMERICAN_DATES = ("acqdate", "studydate")
@@ -46,6 +46,8 @@ class Row:
     sex: str
     site: str
     split: str
+    tracer: str
+    modality: str
     description: str
     synthetic: bool
     cells: Mapping[str, str]
@@ -78,7 +80,13 @@ class _RowReader:
         self.labels = labels
         self.positions = {plain(name): position for position, name in enumerate(table.header)}
         self.kept = kept & set(self.positions)
-        self.codes = {name: known_codes(name, set(self.positions)) for name in self.positions}
+        self.codes = {
+            column: known_codes(
+                column, set(self.positions), {self.cell(row, column) for _, row in table.rows}
+            )
+            for role in ("diagnosis", "group")
+            for column in table.columns.get(role, [])
+        }
         dates = (self.text(cells, "date") for _, cells in table.rows)
         self.day_first = values.is_day_first(
             dates, american=table.columns.get("date", [""])[0] in _AMERICAN_DATES
@@ -101,6 +109,10 @@ class _RowReader:
             if not values.is_missing(text) or text.casefold() in self.labels:
                 return Label(text, diagnosis_of(text, self.labels, self.codes[column]))
         return None
+
+    def visit(self, cells: list[str]) -> str:
+        days = self.text(cells, "days")
+        return f"d{days.zfill(4)}" if days else self.text(cells, "visit")
 
     def is_remark(self, cells: list[str]) -> bool:
         """A row of totals, units or notes: it names no subject, and has no diagnosis or file either."""
@@ -130,13 +142,15 @@ class _RowReader:
             group=group,
             path=self.text(cells, "path"),
             image=self.text(cells, "image").lstrip("Ii"),
-            visit=self.text(cells, "visit"),
+            visit=self.visit(cells),
             day=values.parse_date(self.text(cells, "date"), self.day_first),
             age=values.parse_age(self.text(cells, "age")),
             sex=values.parse_sex(self.text(cells, "sex")),
             site=self.text(cells, "site"),
             split=values.parse_split(self.text(cells, "split")),
-            description=" ".join(self.text(cells, role) for role in ("tracer", "description", "modality")),
+            tracer=self.text(cells, "tracer"),
+            modality=self.text(cells, "modality"),
+            description=self.text(cells, "description"),
             synthetic=self.text(cells, "synthetic").casefold() in ("yes", "true", "1"),
             cells={column: self.cell(cells, column) for column in self.kept},
         )
@@ -158,8 +172,8 @@ def _clashing_ids(rows: list[Row]) -> list[Note]:
     problems = []
     for row in rows:
         other = first.setdefault(row.key, row)
-        spellings = {each.subject.casefold().removeprefix("sub-") for each in (row, other)}
-        if len(spellings) > 1 and not all(map(ADNI_ID.fullmatch, spellings)):
+        spellings = {subject_name(each.subject).casefold().removeprefix("sub-") for each in (row, other)}
+        if len(spellings) > 1:
             problems.append(
                 Note(
                     row.source,

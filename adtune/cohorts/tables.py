@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from adtune.cohorts import workbooks
 from adtune.cohorts.columns import find_columns, plain
 from adtune.errors import InputError
 
@@ -18,7 +19,6 @@ MAX_TABLE_MB = 200
 MAX_ROWS = 200_000
 HEADER_WITHIN = 30
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _SEPARATORS = ",;\t| "
 
 Lines = list[tuple[int, list[str]]]
@@ -41,7 +41,7 @@ def read_table(path: Path, chosen: Mapping[str, str]) -> Table:
         raise InputError(f"{path} is not a file. Give a CSV, TSV or Excel table.")
     if path.stat().st_size > MAX_TABLE_MB * 2**20:
         raise InputError(f"{path} is larger than {MAX_TABLE_MB} MB. Keep only the rows and columns you need.")
-    read = _read_workbook if path.suffix.lower() in _WORKBOOKS else _read_text
+    read = _read_workbook if path.suffix.lower() in workbooks.SUFFIXES else _read_text
     try:
         lines, separator = read(path, chosen)
     except csv.Error as error:
@@ -95,17 +95,14 @@ def _read_text(path: Path, chosen: Mapping[str, str]) -> tuple[Lines, str]:
 
 
 def _read_workbook(path: Path, chosen: Mapping[str, str]) -> tuple[Lines, str]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as workbook:
-            sheets = {}
-            for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-                sheets[name] = list(_tidy(iter(sheet.to_python(skip_empty_area=False))))
-    except CalamineError as error:
-        raise InputError(f"{path} is not a workbook that can be read ({error}). Save it as CSV.") from error
-    best = max(sheets, key=lambda name: _best_header(sheets[name], chosen)[0])
+    sheets = {name: list(_tidy(iter(rows))) for name, rows in workbooks.read_sheets(path).items()}
+    roles = {name: _best_header(lines, chosen)[0] for name, lines in sheets.items()}
+    best, *tied = [name for name in sheets if roles[name] == max(roles.values())]
+    if roles[best] and any(sheets[name] != sheets[best] for name in tied):
+        raise InputError(
+            f"{path} has a table in each of the sheets {', '.join(map(repr, [best, *tied]))}. "
+            "Save those you mean as CSV files, and give them together."
+        )
     if sum(map(bool, sheets.values())) > 1:
         log.info("Reading only the sheet '%s' of %s.", best, path.name)
     return sheets[best], ""

@@ -30,6 +30,11 @@ def tidy_word(text: str) -> str:
     return re.sub(r"(?<=\w)\.$", "", text)
 
 
+def run_together(text: str) -> str:
+    """Without case or joining punctuation. Marks such as those in "AD?" and "A-" have a meaning, and stay."""
+    return re.sub(r"(?<=\w)[\s_.,'\u2019-]+(?=\w)", "", text.casefold())
+
+
 def parse_age(text: str) -> float | None:
     if text in ("", "0", "-1"):
         return None

@@ -231,3 +231,78 @@ def test_year_one_of_a_later_phase_is_not_month_twelve(write):
     export = write("export.csv", "Image ID,Subject,Visit\n9,003_S_1074,y1\n")
     visits = write("dx.csv", "RID,VISCODE2,EXAMDATE,DX\n1074,m12,2008-01-20,MCI\n1074,m132,2018-04-20,AD\n")
     assert by_image([export, visits], visits="all") == {9: "AD"}
+
+
+@pytest.mark.parametrize(
+    ("column", "ours", "other"),
+    [("tracer", "[18F]FDG", "THK5351"), ("modality", "PET/CT", "fMRI"), ("modality", "PT", "SPECT")],
+)
+def test_a_tracer_or_modality_that_adtune_does_not_know_is_kept_apart(write, column, ours, other):
+    table = write("t.csv", f"id,dx,path,{column}\na,AD,a.nii,{ours}\nb,AD,b.nii,{other}\n")
+    assert list(by_name([table])) == ["a.nii"]
+    assert list(by_name([table], tracer=other)) == ["b.nii"]
+
+
+def test_the_name_nearest_the_file_gives_the_tracer(write):
+    rows = [
+        "av45_study/FDG/a.nii",
+        "av45_study/AV45/b.nii",
+        "c_FDG_FBP.nii",
+        "d_rec-FBP_pet.nii",
+        "e_fbp.nii",
+    ]
+    table = write("t.csv", "id,dx,path\n" + "".join(f"s{n},AD,{path}\n" for n, path in enumerate(rows)))
+    assert list(by_name([table])) == ["a.nii", "c_FDG_FBP.nii", "d_rec-FBP_pet.nii"]
+
+
+def test_bids_images_of_other_kinds_are_no_scans(write):
+    for name in ("pet/sub-01_pet", "fmap/sub-01_epi", "anat/sub-01_T2starw", "pet/sub-01_brainmask"):
+        write(f"sub-01/{name}.nii")
+    write("sub-02/perf/sub-02_asl.nii")
+    table = write("participants.tsv", "participant_id\tdiagnosis\nsub-01\tAD\nsub-02\tAD\n")
+    assert list(by_name([table])) == ["sub-01_pet.nii"]
+
+
+def test_files_named_only_by_their_image_id(write):
+    for name in ("I44225.nii", "wI44226.nii", "I7.nii"):
+        write(name)
+    table = write("t.csv", "Image Data ID,Subject,Group\nI44225,003_S_1074,AD\n44226,005_S_0221,CN\n")
+    assert by_name([table]) == {"I44225.nii": "AD", "wI44226.nii": "NC"}
+
+
+@pytest.mark.parametrize(("first", "later"), [("pre", "post"), ("initial", "followup"), ("start", "6months")])
+def test_a_follow_up_in_words_is_not_the_baseline(write, first, later):
+    for subject, session in (("01", first), ("01", later), ("02", later)):
+        write(f"sub-{subject}/ses-{session}/pet/sub-{subject}_ses-{session}_pet.nii")
+    table = write("participants.tsv", "participant_id\tgroup\nsub-01\tMCI\nsub-02\tMCI\n")
+    assert list(by_name([table], visits="all")) == [f"sub-01_ses-{first}_pet.nii"]
+
+
+def test_a_file_without_a_visit_does_not_depend_on_the_order_of_rows(write):
+    write("P1.nii")
+    (scan,) = collect([write("t.csv", "id,visit,dx,age\nP1,m12,AD,71\nP1,bl,AD,70\n")]).scans
+    assert (scan.visit, scan.age) == ("bl", 70)
+
+
+def test_excluded_files_are_listed(write):
+    for name in ("P1.nii", "P10.nii", "P2.nii"):
+        write(name)
+    listing = write("listing.csv", "id,dx,path\nP1,AD,P1.nii\nP10,AD,P10.nii\nP2,AD,P2.nii\n")
+    for table in (listing, write("t.csv", "id,dx\nP1,AD\nP10,AD\nP2,AD\n")):
+        skipped = collect([table], None, Selection(exclude=["p1"])).skipped
+        assert {Path(note.source).name for note in skipped if "--exclude" in note.reason} == {
+            "P1.nii",
+            "P10.nii",
+        }
+
+
+def test_oasis_3_joins_on_days_since_entry(write):
+    for subject, days in (("OAS30001", "2430"), ("OAS30002", "3000")):
+        write(f"{subject}_FDG_d{days}/pet1/sub-{subject}_ses-d{days}_acq-FDG_pet.nii.gz")
+    table = write(
+        "t.csv",
+        "OASISID,days_to_visit,age at visit,CDRTOT,dx1\nOAS30001,0,65,0,Cognitively normal\n"
+        "OAS30001,2400,72,1,AD Dementia\nOAS30002,0,60,0,Cognitively normal\n",
+    )
+    (scan,) = collect([table]).scans
+    assert (scan.subject, scan.diagnosis, scan.age) == ("OAS30001", "AD", 72)

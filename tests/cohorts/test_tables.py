@@ -148,3 +148,54 @@ def test_spellings_of_one_subject():
     assert len({subject_key(name) for name in ("003_S_1074", "sub-ADNI003S1074", "1074", "003_s_1074 ")}) == 1
     assert subject_key("OAS1_0001") == subject_key("sub-OAS10001")
     assert len({subject_key(name) for name in ("=1+1", "11", "S1", "S01", "1")}) == 5
+
+
+def test_the_cause_of_a_diagnosis_is_not_read_as_a_conversion(write):
+    labels = ["MCI due to AD", "Dementia due to Alzheimer's disease", "did not convert to AD", "NL to MCI"]
+    found, skipped = diagnoses(write, labels)
+    assert found == ["MCI", "AD", "MCI"]
+    assert "did not convert" in skipped[0].reason
+
+
+def test_a_coding_from_zero_is_not_taken_for_dxsums(write):
+    table = write("t.csv", "RID,VISCODE2,diagnosis,path\n1,bl,0,a.nii\n2,bl,1,b.nii\n3,bl,2,c.nii\n")
+    with pytest.raises(InputError, match="code 0 has no known meaning"):
+        collect([table])
+    # Mapping only the code that was named must not leave the others with DXSUM's meanings.
+    with pytest.raises(InputError, match="code 1 has no known meaning"):
+        collect([table], None, Selection(labels={"0": "NC"}))
+
+
+def test_where_tells_a_plus_from_a_minus(write):
+    table = write("t.csv", "id,dx,path,amyloid\na,AD,s/a.nii,A+\nb,AD,s/b.nii,A-\n")
+    assert [row[0] for row in facts(table, where={"amyloid": ["a+"]})] == ["a"]
+
+
+def test_one_adni_number_at_two_sites_is_not_silently_one_subject(write):
+    table = write("t.csv", "id,dx,path\n002_S_0001,AD,a.nii\n003_S_0001,AD,b.nii\n")
+    with pytest.raises(InputError, match="too alike"):
+        collect([table])
+
+
+def test_a_workbook_with_a_sheet_for_each_class_is_not_half_read(tmp_path):
+    book = openpyxl.Workbook()
+    for diagnosis in ("AD", "NC"):
+        sheet = book.create_sheet(diagnosis)
+        sheet.append(["subject", "diagnosis", "path"])
+        sheet.append([f"{diagnosis}1", diagnosis, f"{diagnosis}1.nii"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="sheets 'AD', 'NC'"):
+        collect([tmp_path / "t.xlsx"])
+
+
+def test_a_stray_cell_in_a_workbooks_far_corner_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["subject", "diagnosis", "path"])
+    book.active.append(["a", "AD", "a.nii"])
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "t.xlsx")
+    assert len(collect([tmp_path / "t.xlsx"]).scans) == 1
+    book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="row 1,048,576 and column XFD"):
+        collect([tmp_path / "t.xlsx"])
