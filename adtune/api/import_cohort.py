@@ -8,8 +8,9 @@ from adtune.api.cohort import summarise_cohort
 from adtune.cohorts.collection import gather
 from adtune.cohorts.frames import parse_window
 from adtune.cohorts.planning import AUTO, BRAIN, Wishes
+from adtune.cohorts.records import first_scans
 from adtune.cohorts.selection import MAX_DAYS, Selection
-from adtune.cohorts.splits import SplitRule
+from adtune.cohorts.splits import SplitRule, draw_test_set
 from adtune.cohorts.summary import CohortSummary, summarise_scans
 from adtune.workspace.cohort_cache import ScanCache, importing
 from adtune.workspace.cohort_import import carry_out, plan_import, split_scans
@@ -80,6 +81,8 @@ def import_cohort(
     with importing(home) as cache:
         history = load_history(home)
         plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
+        # An impossible split is refused now, and not after hours of registration.
+        draw_test_set(list(first_scans(plan.scans).values()), {}, rule)
         return summarise_cohort(carry_out(plan, rule, history, cache))
 
 

@@ -14,8 +14,8 @@ SIGNATURE_SHAPE = (2, SAMPLES)
 # Distances are between views of unit length. Rounding to 8 bits stays within the first.
 _CERTAIN = 0.0015
 _POSSIBLE = 0.03
-# Between those two, a copy must be this much nearer than the scan's other neighbours. That adapts to how
-# alike different people look, which depends on the scanner and on smoothing.
+# Between those two, a copy must be this much nearer than the scans around it are to each other. That adapts
+# to how alike different people look, which depends on the scanner and on smoothing.
 _NEIGHBOUR_RATIO = 0.35
 _NEIGHBOURS = 8
 _SEARCH_DIMENSIONS = 12
@@ -62,6 +62,15 @@ def _matching_views(queries: np.ndarray, known: np.ndarray) -> list[tuple[int, i
         if not query.any():
             continue
         distances = np.linalg.norm(known[neighbours] - query, axis=1)
-        limit = np.clip(_NEIGHBOUR_RATIO * np.median(distances), _CERTAIN, _POSSIBLE)
+        limit = np.clip(
+            _NEIGHBOUR_RATIO * _spacing(np.vstack([query, known[neighbours]])), _CERTAIN, _POSSIBLE
+        )
         pairs += [(index, int(neighbour)) for neighbour in neighbours[distances <= limit]]
     return pairs
+
+
+def _spacing(views: np.ndarray) -> float:
+    """The usual distance from one of ``views`` to its second nearest, since the nearest may be a copy."""
+    distances = np.linalg.norm(views[:, None] - views, axis=2)
+    others = [np.sort(row[row > _CERTAIN]) for row in distances]
+    return float(np.median([row[1] if len(row) > 1 else 0 for row in others]))

@@ -31,12 +31,15 @@ def _block_shape(grid: Grid) -> np.ndarray:
 
 
 def thumbnail(volume: np.ndarray, grid: Grid) -> np.ndarray:
-    """The means of blocks about 8 mm wide."""
-    for axis, block in enumerate(_block_shape(grid)):
+    """The means of blocks about 8 mm wide. A volume too small for blocks is blurred, to calm its noise."""
+    blocks = _block_shape(grid)
+    if blocks.max() == 1 and grid.voxel_mm.max() < _THUMBNAIL_VOXEL_MM / 1.5:
+        return _soften(volume)
+    for axis, block in enumerate(blocks):
         rows = np.moveaxis(volume, axis, 0)
         whole = len(rows) // block
-        blocks = rows[: whole * block].reshape(whole, block, *rows.shape[1:])
-        volume = np.moveaxis(blocks.mean(axis=1), 0, axis)
+        grouped = rows[: whole * block].reshape(whole, block, *rows.shape[1:])
+        volume = np.moveaxis(grouped.mean(axis=1), 0, axis)
     return volume
 
 
@@ -51,10 +54,11 @@ class Reference:
         self._positions = np.column_stack([positions - positions.mean(axis=0), np.ones(len(positions))])
 
         # A header may understate the voxel size, as an identity affine does. Offsets are judged as if the
-        # brain were life-sized, but a voxel's worth is always tolerated as 4 mm would be.
+        # brain were life-sized, but being a voxel off on every axis is no worse than 4 mm.
         inside = positions[self._brain.ravel()]
         radius = np.linalg.norm(inside - inside.mean(axis=0), axis=1).mean()
-        self._magnification = max(1, min(_LEAST_BRAIN_RADIUS_MM / (radius or 1), 4 / grid.voxel_mm.max()))
+        diagonal = float(np.linalg.norm(grid.voxel_mm))
+        self._magnification = max(1, min(_LEAST_BRAIN_RADIUS_MM / (radius or 1), 4 / diagonal))
 
         # To first order, a moved copy is the reference plus its gradient times the move. The other terms
         # absorb differences in gain, background and sharpness.
@@ -63,13 +67,17 @@ class Reference:
         terms = np.column_stack(
             [smooth.ravel(), (smooth - _soften(smooth)).ravel(), np.ones(smooth.size), *moves]
         )
-        self._solver = np.linalg.pinv(terms)
+        self._solver = np.linalg.pinv(terms)[-12:]
+        # The gain is fitted by itself, because on a coarse grid a change of size can stand in for it.
+        centred = (smooth - smooth.mean()).ravel()
+        self._gain_solver = centred / (centred @ centred)
 
     def compare(self, picture: np.ndarray) -> Likeness:
         if np.ptp(picture) == 0:
             return Likeness(correlation=0.0, offset_mm=np.inf, missing=1.0)
         correlation = np.corrcoef(picture.ravel(), self._picture.ravel())[0, 1]
-        gain, _, _, *move = self._solver @ _soften(picture).ravel()
+        smooth = _soften(picture).ravel()
+        gain, move = self._gain_solver @ smooth, self._solver @ smooth
         shifts = self._positions[self._brain.ravel()] @ np.reshape(move, (3, 4)).T
         offset = self._magnification * np.linalg.norm(shifts, axis=1).mean() / gain if gain > 0 else np.inf
         inside = picture[self._brain]

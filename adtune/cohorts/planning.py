@@ -9,7 +9,7 @@ import numpy as np
 from adtune.cohorts import anatomy
 from adtune.cohorts.frames import Window
 from adtune.cohorts.grids import STANDARD_VOXEL_MM, Grid, check_voxel_size, resample, standard_grid
-from adtune.cohorts.likeness import thumbnail
+from adtune.cohorts.likeness import Reference, thumbnail
 from adtune.cohorts.recipe import NONE, REGISTER, RESAMPLE, Recipe, Template, UnusableScan, covers_brain
 from adtune.cohorts.scans import read_scan
 from adtune.errors import InputError, suggestion
@@ -21,6 +21,11 @@ _SAMPLE = 15
 _TRIAL_REGISTRATIONS = 3
 # Stricter than a single scan's limit, so that a cohort is either left alone or registered as a whole.
 _COHORT_OFFSET_MM = 4.0
+# Scans that agree this closely were aligned by their maker, as native brains of different sizes cannot be.
+_ALIGNED_OFFSET_MM = 1.5
+_ALIGNED_CORRELATION = 0.9
+# Registering those only disturbs them, unless they are as like the template as real FDG is.
+_CLOSE_CORRELATION = 0.92
 # Finer voxels than these scans have would only make training slower.
 _COARSE_MM = 3.0
 
@@ -64,25 +69,48 @@ def choose_recipe(paths: Sequence[Path], grids: Sequence[Grid], wishes: Wishes) 
     fits = _fits_already(sample, recipe)
     if wishes.align == AUTO and fits:
         return replace(recipe, alignment=RESAMPLE)
-    if wishes.align == AUTO and _fits_once_registered(sample, recipe):
-        return recipe
+    if wishes.align == AUTO:
+        least = _CLOSE_CORRELATION if _are_aligned(sample, _commonest(sample_grids), wishes.window) else 0
+        if _fits_once_registered(sample, recipe, least):
+            return recipe
     return _own_grid_recipe(sample_grids, wishes, in_mni_space=fits)
 
 
+def _pictures(sample: Sequence[Path], grid: Grid, window: Window | None) -> list[np.ndarray]:
+    scans = (read_scan(path, window) for path in sample)
+    return [thumbnail(resample(scan.volume, scan.grid, grid), grid) for scan in scans]
+
+
+def _commonest(grids: Sequence[Grid]) -> Grid:
+    return max(grids, key=lambda one: sum(map(one.same_as, grids)))
+
+
 def _fits_already(sample: Sequence[Path], recipe: Recipe) -> bool:
-    scans = (read_scan(path, recipe.window) for path in sample)
-    pictures = [thumbnail(resample(scan.volume, scan.grid, recipe.grid), recipe.grid) for scan in scans]
+    pictures = _pictures(sample, recipe.grid, recipe.window)
     return bool(np.mean([recipe.fits_template(picture, _COHORT_OFFSET_MM) for picture in pictures]) >= 0.7)
 
 
-def _fits_once_registered(sample: Sequence[Path], recipe: Recipe) -> bool:
+def _are_aligned(sample: Sequence[Path], grid: Grid, window: Window | None) -> bool:
+    """Whether most scans lie on top of the first one. Of a few scans, that says nothing."""
+    if len(sample) < _TRIAL_REGISTRATIONS:
+        return False
+    first, *others = _pictures(sample, grid, window)
+    likenesses = map(Reference(first, grid).compare, others) if np.ptp(first) else []
+    aligned = sum(
+        each.offset_mm <= _ALIGNED_OFFSET_MM and each.correlation >= _ALIGNED_CORRELATION
+        for each in likenesses
+    )
+    return 2 * aligned > len(others)
+
+
+def _fits_once_registered(sample: Sequence[Path], recipe: Recipe, least_correlation: float) -> bool:
     """Whether most do. It stops as soon as a few have agreed."""
     outcomes = []
     for path in sample:
         try:
-            outcomes.append(
-                recipe.fits_template(recipe.apply(path, read_scan(path, recipe.window)).thumbnail)
-            )
+            picture = recipe.apply(path, read_scan(path, recipe.window)).thumbnail
+            correlation = recipe.template_reference.compare(picture).correlation
+            outcomes.append(recipe.fits_template(picture) and correlation >= least_correlation)
         except UnusableScan:
             outcomes.append(False)
         if outcomes.count(outcomes[-1]) == _TRIAL_REGISTRATIONS:
@@ -118,7 +146,7 @@ def _given_template(path: Path) -> Template:
 
 
 def _own_grid_recipe(grids: Sequence[Grid], wishes: Wishes, *, in_mni_space: bool) -> Recipe:
-    grid = max(grids, key=lambda one: sum(map(one.same_as, grids)))
+    grid = _commonest(grids)
     if wishes.reference == CEREBELLUM and not in_mni_space:
         raise InputError(
             "--reference cerebellum needs scans in MNI space, and these stay on their own grid. "

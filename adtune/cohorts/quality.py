@@ -8,8 +8,9 @@ import numpy as np
 
 from adtune.cohorts.grids import Grid
 from adtune.cohorts.likeness import Reference
-from adtune.cohorts.records import Note, refuse
+from adtune.cohorts.records import LabelledScan, Note, refuse
 from adtune.errors import InputError
+from adtune.tasks import DIAGNOSES
 
 # A failure is far beyond what disease does to a brain, so that no patient is left out for being ill.
 _FAILED_CORRELATION = 0.6
@@ -26,6 +27,8 @@ _LEAST_SPREAD = 0.005
 _LINED_UP_CORRELATION = 0.7
 _LINED_UP_OFFSET_MM = 4.0
 _MOST_FAILURES = 0.3
+_MOST_CLASS_FAILURES = 0.5
+_FEW_FAILURES = 2
 _REMEDY = (
     "Whole-brain scans can be aligned with --align register, and a --template if they are not FDG. "
     "Align other scans before importing them."
@@ -91,9 +94,19 @@ def find_typical(pictures: Sequence[np.ndarray], grid: Grid) -> Typical:
     return Typical(median, grid, usual, max(spread, _LEAST_SPREAD))
 
 
-def check_failures(failures: Sequence[Note], scans: int) -> None:
-    """Refuse a cohort with so many failures that the fault lies with its alignment, not with its scans."""
-    if len(failures) > _MOST_FAILURES * scans:
+def check_failures(failures: Sequence[Note], scans: Sequence[LabelledScan]) -> None:
+    """Refuse so many failures that the fault lies with the cohort, and not with single scans."""
+    if len(failures) > _MOST_FAILURES * len(scans):
         refuse(
-            failures, f"With {len(failures)} of {scans} scans failing, the brains do not line up. {_REMEDY}"
+            failures,
+            f"With {len(failures)} of {len(scans)} scans failing, the brains do not line up. {_REMEDY}",
         )
+    for diagnosis in DIAGNOSES:
+        sources = {scan.source for scan in scans if scan.diagnosis == diagnosis}
+        own = [note for note in failures if note.source in sources]
+        if len(own) > max(_MOST_CLASS_FAILURES * len(sources), _FEW_FAILURES):
+            refuse(
+                own,
+                f"{len(own)} of the {len(sources)} {diagnosis} scans fail, so a model would tell the classes "
+                "apart by how they were scanned or processed. Prepare all classes in the same way.",
+            )

@@ -83,13 +83,13 @@ def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -
     recipe = plan.recipe
     stored, failed = _attempt(lambda path: cache.prepare(path, recipe), plan.scans, "Preparing")
     _report_work(plan, [each for _, each in stored], len(cache.prepared))
-    check_failures(failed, len(plan.scans))
+    check_failures(failed, plan.scans)
 
     judge = _Judge(cache.workspace, recipe.grid)
     typical = judge.typical_of([each.digest for _, each in stored])
     judged = judge.verdicts(stored, typical)
     failed += [Note(record.source, verdict.reason) for record, verdict in judged if verdict.failed]
-    check_failures(failed, len(plan.scans))
+    check_failures(failed, plan.scans)
     passed = {record: verdict for record, verdict in judged if not verdict.failed}
     doubtful = [Note(record.source, verdict.reason) for record, verdict in passed.items() if verdict.reason]
 
