@@ -25,7 +25,7 @@ def parse_window(text: str) -> Window:
 
 
 def sidecar_path(scan: Path) -> Path:
-    return scan.with_name(scan.name.removesuffix(".gz")).with_suffix(".json")
+    return scan.parent / f"{Path(scan.name.removesuffix('.gz')).stem}.json"
 
 
 def read_sidecar(scan: Path) -> dict[str, Any]:
@@ -35,6 +35,8 @@ def read_sidecar(scan: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes())) if path.is_file() else {}
     except (ValueError, TypeError) as error:
         raise ScanError(path, f"it is not a JSON object ({error}).") from error
+    except OSError as error:
+        raise ScanError(scan, f"it cannot be reached ({error.strerror}).") from error
 
 
 def frame_weights(path: Path, image: Any, window: Window | None) -> np.ndarray:

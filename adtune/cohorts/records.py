@@ -117,7 +117,7 @@ def refuse(problems: Iterable[Note], remedy: str = "") -> None:
     lines = list(dict.fromkeys(map(str, problems)))
     if not lines:
         return
-    shown = [f"The cohort has {len(lines)} problems:"] if len(lines) > 1 else []
+    shown = [f"There are {len(lines)} problems:"] if len(lines) > 1 else []
     shown += lines[:_PROBLEMS_SHOWN]
     if len(lines) > _PROBLEMS_SHOWN:
         shown.append(f"and {len(lines) - _PROBLEMS_SHOWN} more")

@@ -84,12 +84,15 @@ def read_scan(path: Path, window: Window | None = None) -> RawScan:
 
 def files_of(path: Path) -> list[Path]:
     """Every existing file that reading ``path`` may depend on."""
-    if path.is_dir() or (path.name.lower().endswith(dicom.SUFFIXES) and path.exists()):
-        files = sorted((path if path.is_dir() else path.parent).iterdir())
-    else:
-        companions = (".hdr", ".img", ".hdr.gz", ".img.gz", ".mat", ".json")
-        files = [path, *(sidecar_path(path).with_suffix(suffix) for suffix in companions)]
-    return [file for file in files if file.is_file()]
+    try:
+        if path.is_dir() or (path.name.lower().endswith(dicom.SUFFIXES) and path.exists()):
+            files = sorted((path if path.is_dir() else path.parent).iterdir())
+        else:
+            companions = (".hdr", ".img", ".hdr.gz", ".img.gz", ".mat", ".json")
+            files = [path, *(sidecar_path(path).with_suffix(suffix) for suffix in companions)]
+        return [file for file in files if file.is_file()]
+    except OSError as error:
+        raise ScanError(path, f"it cannot be reached ({error.strerror}).") from error
 
 
 def _open(path: Path, window: Window | None) -> Any:

@@ -82,7 +82,10 @@ def _best_header(lines: Lines, chosen: Mapping[str, str]) -> tuple[int, int]:
 def _read_text(path: Path, chosen: Mapping[str, str]) -> tuple[Lines, str]:
     from charset_normalizer import from_path
 
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None:
+        raise InputError(f"{path} is not text. Give a CSV, TSV or Excel table, and the scans with --images.")
+    text = str(decoded)
 
     def split(separator: str, limit: int, strict: bool) -> Lines:
         reader = csv.reader(

@@ -297,3 +297,28 @@ def test_every_shared_file_is_prepared_or_named_with_a_cause(shared_data, import
         "CN_PET_TEMPLATE.nii.gz",
         "R1.mni305.2mm.sm6.nii.gz",
     }
+
+
+def test_a_class_is_not_lost_to_quality_control(study):
+    ill = [row for row in study.rows if row["diagnosis"] == "AD"]
+    for row in ill[:10]:
+        study.rewrite(row, lambda volume: volume * (np.arange(14) < 9))
+    with pytest.raises(InputError, match="10 of the 15 AD scans fail"):
+        study.run(align="none")
+
+
+def test_an_impossible_split_is_refused_before_any_scan_is_prepared(study, monkeypatch):
+    monkeypatch.delattr(Recipe, "apply")
+    with pytest.raises(InputError, match="AD has only 15 subjects"):
+        study.run(cv_per_class=90)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("x" * 300, "cannot be reached"), ("/", "no DICOM files")])
+def test_a_path_that_can_be_no_file_is_named(study, path, cause):
+    with pytest.raises(InputError, match=cause):
+        study.run([study.rows[0] | {"path": path}])
+
+
+def test_a_scan_given_as_the_table_is_named(study):
+    with pytest.raises(InputError, match="is not text"):
+        adtune.import_cohort(study.path(study.rows[0]), workspace=study.workspace)
