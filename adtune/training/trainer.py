@@ -146,7 +146,9 @@ class Trainer:
         )  # fmt: skip
 
     def _train_alone(self, fold: int) -> list[_GroupEpoch]:
+        hold_freed_memory(False)  # The last fold's gaps would not fit this one's blocks exactly.
         group = self._group([fold])
+        hold_freed_memory(True)
         epochs = range(1, self._settings.optimisation.epochs + 1)
         curve = [_advance(group, epoch, self.threads) for epoch in epochs]
         self._finished |= _fold_weights(group)
