@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.fixtures.browser", "tests.fixtures.trained"]
+
 
 @pytest.fixture(scope="session")
 def small_phantom(tmp_path_factory):

@@ -12,7 +12,6 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 from adtune.workspace.ledger import search_folder, write_ledger
 from adtune.workspace.ledger_records import SearchRecord, TrialRecord
 from adtune.workspace.root import Workspace
-from tests.reporting.conftest import browser, page, train, trained, trained_once  # noqa: F401
 
 
 @pytest.fixture(scope="session")
