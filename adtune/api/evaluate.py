@@ -9,11 +9,13 @@ from adtune.cohorts.selection import Selection
 from adtune.errors import InputError
 from adtune.evaluation.external import validate_externally
 from adtune.evaluation.final_test import Evaluation, run_final_tests
-from adtune.reporting.spreadsheet import write_csv
+from adtune.reporting.spreadsheet import check_csv_destination, write_csv
 from adtune.tasks import classes_of
 from adtune.tracking.mirror import publish
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import PathLike, open_workspace
+
+_FIRST_COLUMNS = ("subject", "diagnosis", "label")
 
 
 def evaluate(
@@ -34,6 +36,8 @@ def evaluate(
     With ``on``, the cohort in those tables is scored instead. They are read as by ``import_cohort``, with
     the options of the same names. ``csv`` is a file for each subject's result.
     """
+    if csv:
+        check_csv_destination(Path(csv).expanduser(), _FIRST_COLUMNS)
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
     if on is not None:
@@ -44,12 +48,12 @@ def evaluate(
         raise InputError("Options that describe a table need --on TABLE. The test set was not opened.")
     else:
         [evaluation] = run_final_tests(home, [ledger])
-        publish(home, ledger)
     if csv:
-        header = ("subject", "diagnosis", "label", *classes_of(evaluation.task), "synthetic")
+        header = (*_FIRST_COLUMNS, *classes_of(evaluation.task), "synthetic")
         rows = [
             (each.subject, each.diagnosis, each.label, *each.probabilities.values(), evaluation.synthetic)
             for each in evaluation.predictions
         ]
         write_csv(Path(csv).expanduser(), header, rows)
+    publish(home, ledger)
     return evaluation

@@ -12,6 +12,7 @@ from adtune.errors import InputError
 from adtune.evaluation.model import Prediction
 from adtune.evaluation.prediction import Predictor, list_scans, open_predictor
 from adtune.evaluation.relevance import RelevanceMaps, mean_relevance, relevance
+from adtune.reporting.destinations import check_folder
 from adtune.reporting.relevance_picture import relevance_figure
 from adtune.workspace.root import PathLike
 
@@ -60,6 +61,7 @@ def explain(
         raise InputError("Give a scan to explain. The mean maps need the search's workspace, not --model.")
     card = predictor.model.card
     folder = Path(out or f"relevance-{Path(card.search).name}").expanduser()
+    check_folder(folder, "--out")
     explained = tuple(
         _explain_scan(predictor, path, folder, name) for path, name in zip(paths, _names(paths), strict=True)
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from adtune.errors import InputError
 from adtune.evaluation.model import load_model
+from adtune.reporting.destinations import check_writable
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -30,6 +31,7 @@ def export(
     folder = Path(out).expanduser().resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Give a new or empty folder.")
+    check_writable(folder, "The folder")
     model.save(folder, sketches=not anonymous)
     card = model.card
     return Export(folder, card.search, card.task, card.trial, card.synthetic)

@@ -11,8 +11,10 @@ from adtune.cohorts.records import Note
 from adtune.errors import InputError
 from adtune.evaluation.model import Prediction
 from adtune.evaluation.prediction import apply_to_files, list_scans, open_predictor
-from adtune.reporting.spreadsheet import write_csv
+from adtune.reporting.spreadsheet import check_csv_destination, write_csv
 from adtune.workspace.root import PathLike
+
+_FIRST_COLUMNS = ("path", "label")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ def predict(
     The probabilities hold where the classes are equally common. A scan that is unlike the training scans
     is an error, unless ``skip_unusable``. A sealed scan counts as an opening of the test set.
     """
+    if csv:
+        check_csv_destination(Path(csv).expanduser(), _FIRST_COLUMNS)
     paths = list_scans(scans)
     if not paths:
         raise InputError("Give at least one scan, or a folder of them.")
@@ -54,7 +58,7 @@ def predict(
     predictions = predictor.marked(bare, np.array(signatures))
     synthetic = card.synthetic or any(phantoms)
     if csv:
-        header = ("path", "label", *card.classes, "trained_on", "sealed", "synthetic")
+        header = (*_FIRST_COLUMNS, *card.classes, "trained_on", "sealed", "synthetic")
         rows = [
             (each.path, each.label, *each.probabilities.values(), each.trained_on, each.sealed, synthetic)
             for each in predictions

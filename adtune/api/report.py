@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from adtune.errors import InputError
+from adtune.reporting.destinations import check_folder, check_writable
 from adtune.tracking.mirror import publish
 from adtune.workspace.files import replacing
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.sharing import report_file
+
+if TYPE_CHECKING:
+    from adtune.reporting.page import Page
 
 
 @dataclass(frozen=True)
@@ -32,15 +37,14 @@ def report(
     name = ledger.search.name
     if not ledger.trials():
         raise InputError(f"No trial of the search '{name}' has ended yet, so there is nothing to report.")
-    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out must name a file that ends in .html, but is {out}.")
-    if figures is not None and Path(figures).is_file():
-        raise InputError(f"--figures must name a folder, but {figures} is a file.")
+    if out is not None:
+        if Path(out).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--out must name a file that ends in .html, but is {out}.")
+        check_writable(Path(out).expanduser(), "--out")
+    if figures is not None:
+        check_folder(Path(figures).expanduser(), "--figures")
 
-    from adtune.reporting.findings import gather
-    from adtune.reporting.page import build_page
-
-    page = build_page(gather(place, ledger))
+    page = _page(place, ledger)
     path = _write(report_file(ledger), page.html)
     if out is not None:
         path = _write(Path(out), page.html)
@@ -53,12 +57,14 @@ def report(
 
 def write_report(workspace: Workspace, ledger: Ledger) -> Path | None:
     """For the end of a search. None when no trial has ended."""
+    return _write(report_file(ledger), _page(workspace, ledger).html) if ledger.trials() else None
+
+
+def _page(workspace: Workspace, ledger: Ledger) -> "Page":
     from adtune.reporting.findings import gather
     from adtune.reporting.page import build_page
 
-    if not ledger.trials():
-        return None
-    return _write(report_file(ledger), build_page(gather(workspace, ledger)).html)
+    return build_page(gather(workspace, ledger))
 
 
 def _write(path: Path, text: str) -> Path:

@@ -88,6 +88,8 @@ def apply_to_files(
 
     outcomes = for_each(attempt, paths, "Scoring")
     unusable = tuple(outcome for outcome in outcomes if isinstance(outcome, Note))
-    if not skip_unusable or len(unusable) == len(paths):
+    if len(unusable) == len(paths):
         refuse(unusable)
+    elif not skip_unusable:
+        refuse(unusable, "To score the other scans all the same, give --skip-unusable.")
     return {index: each for index, each in enumerate(outcomes) if not isinstance(each, Note)}, unusable

@@ -115,3 +115,28 @@ def test_the_commands_print_users_text_as_it_is(trained, people, tmp_path, monke
     assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith('"\'=[red]1.nii.gz"')
     assert "opened 2 times" in run("evaluate")
     assert {"subjects", "metrics", "openings"} <= set(json.loads(run("evaluate", "--json")))
+
+
+def test_a_csv_file_replaces_an_earlier_one_and_never_a_scan_or_a_table(trained, people, table_of, tmp_path):
+    source = people["cv"].scans[0].source
+    scan, table = shutil.copy(source, tmp_path / "scan.nii.gz"), table_of([("new", "AD", source)])
+    before = scan.read_bytes(), table.read_bytes()
+    with pytest.raises(adtune.InputError, match="would overwrite"):
+        adtune.predict(source, csv=scan, workspace=trained)
+    with pytest.raises(adtune.InputError, match="would overwrite"):
+        adtune.evaluate(on=table, csv=table, workspace=trained)
+    assert (scan.read_bytes(), table.read_bytes()) == before
+    for count in (2, 1):
+        adtune.predict([source] * count, csv=tmp_path / "out.csv", workspace=trained)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 2
+
+
+def test_results_that_have_nowhere_to_go_cost_no_opening(trained, people, table_of, tmp_path):
+    sealed, file = people["test"].scans[0].source, table_of([])
+    with pytest.raises(adtune.InputError, match="is a folder"):
+        adtune.evaluate(csv=tmp_path, workspace=trained)
+    with pytest.raises(adtune.InputError, match="is a file"):
+        adtune.predict(sealed, csv=file / "below" / "out.csv", workspace=trained)
+    with pytest.raises(adtune.InputError, match="must name a folder"):
+        adtune.explain(sealed, out=file, workspace=trained)
+    assert adtune.evaluate(workspace=trained).openings == 1
