@@ -49,9 +49,10 @@ def show_test(test: "FinalTest", classes: Sequence[str]) -> None:
     results.print(", ".join(measures))
     _show_subgroups(test.subgroups)
     results.print(test.verdict)
-    times = "once" if test.openings == 1 else f"{test.openings} times"
-    advice = " Any choice made between openings makes its score optimistic." if test.openings > 1 else ""
-    results.print(f"The test set has been opened {times}.{advice}")
+    if test.openings:
+        times = "once" if test.openings == 1 else f"{test.openings} times"
+        advice = " Any choice made between openings makes its score optimistic." if test.openings > 1 else ""
+        results.print(f"The sealed test set, which all tasks share, has been opened {times}.{advice}")
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,5 +1,6 @@
 """Scoring a search's winner on another labelled cohort."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,24 @@ from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note, TaskCohort, refuse, task_cohort
 from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
-from adtune.evaluation.final_test import Evaluation, ScoredScan, finished_model, judge, score_scan
+from adtune.evaluation.final_test import (
+    Evaluation,
+    ScoredScan,
+    finished_model,
+    judge,
+    keep_test,
+    read_test,
+    score_scan,
+)
 from adtune.evaluation.prediction import apply_to_files
+from adtune.evaluation.results import FinalTest
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import SearchRecord
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
 from adtune.workspace.sketches import sketch
+
+_FOLDER = "external"
 
 
 def validate_externally(
@@ -56,7 +68,21 @@ def validate_externally(
         external=True,
         synthetic=collection.synthetic or any(synthetic),
     )
+    name = _name(model.card.trial, people, np.array(signatures))
+    keep_test(evaluation, ledger.folder / _FOLDER / f"{name}.json")
     return replace(evaluation, skipped=(*collection.skipped, *unusable))
+
+
+def load_external_tests(ledger: Ledger) -> dict[str, FinalTest]:
+    """Every kept result, by its name."""
+    return {file.stem: read_test(file) for file in sorted((ledger.folder / _FOLDER).glob("[!.]*.json"))}
+
+
+def _name(trial: int, people: TaskCohort, signatures: np.ndarray) -> str:
+    """It follows from what decides the result, so a repeat replaces it and any other is kept beside it."""
+    facts = (signatures, people.scan_subjects, people.labels, people.ages, people.sexes, people.sites)
+    digest = hashlib.sha256(b"".join(each.tobytes() for each in facts))
+    return f"trial-{trial}-{digest.hexdigest()[:8]}"
 
 
 def _check_subjects(people: TaskCohort, search: SearchRecord) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -73,9 +74,7 @@ def run_final_tests(
         evaluation = judge(
             workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic
         )
-        kept = FinalTest(**{field.name: getattr(evaluation, field.name) for field in fields(FinalTest)})
-        with replacing(ledger.folder / _FILE) as partial:
-            partial.write_bytes(TypeAdapter(FinalTest).dump_json(kept, indent=1))
+        keep_test(evaluation, ledger.folder / _FILE)
         evaluations.append(evaluation)
     return evaluations
 
@@ -83,7 +82,18 @@ def run_final_tests(
 def load_final_test(ledger: Ledger) -> FinalTest | None:
     """The latest result, which is of an earlier winner if the search has gone on since. Opens nothing."""
     file = ledger.folder / _FILE
-    return TypeAdapter(FinalTest).validate_json(file.read_bytes()) if file.exists() else None
+    return read_test(file) if file.exists() else None
+
+
+def keep_test(evaluation: Evaluation, file: Path) -> None:
+    """Without the subjects' own results."""
+    kept = FinalTest(**{field.name: getattr(evaluation, field.name) for field in fields(FinalTest)})
+    with replacing(file) as partial:
+        partial.write_bytes(TypeAdapter(FinalTest).dump_json(kept, indent=1))
+
+
+def read_test(file: Path) -> FinalTest:
+    return TypeAdapter(FinalTest).validate_json(file.read_bytes())
 
 
 def finished_model(workspace: Workspace, ledger: Ledger) -> Model:
@@ -144,7 +154,11 @@ def judge(
 def _baselines(
     ledger: Ledger, cohort: StoredCohort, people: TaskCohort, voxels: Iterable[np.ndarray], ours: np.ndarray
 ) -> tuple[Baseline, ...]:
-    """Each is fitted on all the cross-validation subjects."""
+    """Each is fitted on all the cross-validation subjects.
+
+    One that gives everybody the same answer, as for sites that it never saw, is left out: beating it
+    would not show that the network reads more than the site.
+    """
     from adtune.evaluation.baselines import coarse_voxels, gather_evidence, predict_baselines
 
     known = cohort.task(ledger.search.task, CV)
@@ -155,6 +169,7 @@ def _baselines(
     return tuple(
         judge_baseline(name, scores_of(labels, theirs), paired_difference(labels, ours, theirs), metric)
         for name, theirs in predict_baselines(evidence, train, known.labels, new).items()
+        if name == "chance" or not np.allclose(theirs, theirs[0], rtol=0, atol=1e-12)
     )
 
 

@@ -1,7 +1,8 @@
-"""What the runs of a search itself and of its final test hold."""
+"""What the runs of a search itself and of its tests hold."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,22 +45,40 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
 
 def final_test_run(search: SearchRecord, parent: str, test: FinalTest, winner: TrialRecord) -> Content:
     """One run for each winner that was tested. Its steps are the openings of the test set."""
-    values = {f"test_{name}": value for name, value in test.metrics.items()}
-    values |= _scores("test_", test.scores) | _baselines(test.baselines, prefix="test_")
-    values |= {"test_subjects": test.subjects, "test_openings": test.openings}
+    description = f"{test.verdict} Openings of the test set: {test.openings}."
     return Content(
         key=f"test of trial {test.trial}",
         name=run_name(search, "final test"),
         status="FINISHED",
         params=as_text(winner.params),
-        tags=search_tags(search)
-        | {
-            "mlflow.parentRunId": parent,
-            "adtune.tested_trial": str(test.trial),
-            DESCRIPTION_TAG: f"{test.verdict} Openings of the test set: {test.openings}.",
-        },
-        points=points_at(test.openings, values),
+        tags=_test_tags(search, parent, test) | {DESCRIPTION_TAG: description},
+        points=points_at(test.openings, _test_values("test_", test) | {"test_openings": test.openings}),
     )
+
+
+def external_test_run(
+    search: SearchRecord, parent: str, name: str, test: FinalTest, winner: TrialRecord
+) -> Content:
+    """A real model that is scored on synthetic scans gives a synthetic result."""
+    search = replace(search, synthetic=test.synthetic)
+    return Content(
+        key=f"external {name}",
+        name=run_name(search, f"external {name}"),
+        status="FINISHED",
+        params=as_text(winner.params),
+        tags=_test_tags(search, parent, test) | {DESCRIPTION_TAG: test.verdict},
+        points=points_at(0, _test_values("external_", test)),
+    )
+
+
+def _test_tags(search: SearchRecord, parent: str, test: FinalTest) -> dict[str, str]:
+    return search_tags(search) | {"mlflow.parentRunId": parent, "adtune.tested_trial": str(test.trial)}
+
+
+def _test_values(prefix: str, test: FinalTest) -> dict[str, object]:
+    values = {prefix + name: value for name, value in test.metrics.items()}
+    values |= _scores(prefix, test.scores) | _baselines(test.baselines, prefix)
+    return values | {f"{prefix}subjects": test.subjects}
 
 
 def _scores(prefix: str, scores: Scores) -> dict[str, object]:

@@ -3,7 +3,7 @@
 import hashlib
 
 from adtune.evaluation.results import Summary
-from adtune.tracking.result_content import final_test_run, search_run
+from adtune.tracking.result_content import external_test_run, final_test_run, search_run
 from adtune.tracking.runs import Runs, Status, StoredRun
 from adtune.tracking.store import open_store
 from adtune.tracking.trial_content import LiveCurves, ended_trial, unfinished_trial
@@ -36,6 +36,7 @@ class SearchRuns:
         parent = self._write_search(self._stopped_status(summary), summary)
         self._write_trials(parent, "interrupted", LiveCurves())
         self._write_report(parent)
+        self._write_external_tests(parent)
         self._write_final_test(parent)
 
     def _stopped_status(self, summary: Summary | None) -> Status:
@@ -69,6 +70,13 @@ class SearchRuns:
             if parent.tags.get(REPORT_TAG) != digest:
                 self._client.log_artifact(parent.id, str(path))
                 self._runs.tag(parent, REPORT_TAG, digest)
+
+    def _write_external_tests(self, parent: StoredRun) -> None:
+        from adtune.evaluation.external import load_external_tests
+
+        for name, test in load_external_tests(self._ledger).items():
+            tested = self._ledger.trial(test.trial)
+            self._runs.write(external_test_run(self._search, parent.id, name, test, tested))
 
     def _write_final_test(self, parent: StoredRun) -> None:
         from adtune.evaluation.final_test import load_final_test

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import adtune
+from adtune.evaluation.external import load_external_tests
 from adtune.evaluation.final_test import load_final_test, run_final_tests
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import claiming, open_ledger
@@ -80,7 +81,23 @@ def test_another_cohort_is_scored_without_opening_the_test_set(trained, fresh_ph
     result = adtune.evaluate(on=fresh_phantom / "cohort.csv", workspace=trained)
     assert (result.external, result.subjects, result.openings) == (True, 12, 0)
     assert result.metrics["auc"] > 0.9
-    assert load_final_test(open_ledger(open_workspace(trained))) is None
+    ledger = open_ledger(open_workspace(trained))
+    assert load_final_test(ledger) is None
+    assert [kept.metrics for kept in load_external_tests(ledger).values()] == [result.metrics]
+    assert {each.name for each in result.baselines} == {"chance", "age_sex", "site", "voxels"}
+
+
+def test_the_network_is_not_said_to_beat_a_baseline_that_has_nothing_to_read(
+    trained, fresh_phantom, table_of
+):
+    with (fresh_phantom / "cohort.csv").open(newline="") as file:
+        rows = [
+            (row["subject"], row["diagnosis"], fresh_phantom / row["path"]) for row in csv.DictReader(file)
+        ]
+    for listed in (rows, rows, rows[1:-1]):
+        result = adtune.evaluate(on=table_of(listed), workspace=trained)
+    assert [each.name for each in result.baselines] == ["chance", "voxels"]
+    assert len(load_external_tests(open_ledger(open_workspace(trained)))) == 2
 
 
 def test_a_training_subject_is_refused_by_id_and_by_scan(trained, people, fresh_phantom, table_of, disguised):

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import adtune
+from adtune.evaluation.external import load_external_tests
 from adtune.evaluation.summary import cached_summary
 from adtune.tracking.destination import WORKSPACE_STORE, remember
 from adtune.workspace.cohort_store import load_cohort
@@ -23,10 +24,11 @@ ONLY_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$0" "
 
 
 @pytest.fixture(scope="module")
-def evaluated(trained_once, tmp_path_factory):
+def evaluated(trained_once, fresh_phantom, tmp_path_factory):
     """The workspace, moved after its test set was opened twice, and the second result."""
     first = shutil.copytree(trained_once, tmp_path_factory.mktemp("evaluated") / "first")
     adtune.report(workspace=first)
+    adtune.evaluate(on=fresh_phantom / "cohort.csv", workspace=first)
     remember(open_ledger(open_workspace(first)), WORKSPACE_STORE)
     adtune.evaluate(workspace=first)
     moved = first.rename(first.with_name("moved"))
@@ -42,6 +44,8 @@ def test_the_corrected_score_heads_the_search_and_the_test_has_one_run(evaluated
     workspace, evaluation = evaluated
     client = mlflow.MlflowClient(uri, uri)
     runs = {run.info.run_name.removesuffix(" (synthetic)"): run for run in client.search_runs(["1"])}
+    [(name, external)] = load_external_tests(open_ledger(workspace)).items()
+    assert runs.pop(f"ad_nc external {name}").data.metrics["external_auc"] == external.metrics["auc"]
     assert {name: run.info.status for name, run in runs.items()} == dict.fromkeys(
         ["ad_nc", "ad_nc trial 1", "ad_nc final test"], "FINISHED"
     )
@@ -71,6 +75,7 @@ def test_no_file_of_the_store_names_a_subject_or_a_scan(evaluated):
     assert {"mlflow.db", "report.html", "weights.safetensors"} <= {path.name for path in files}
     assert "trained.npy" not in {path.name for path in files}
     stored = b"".join(path.read_bytes() for path in files)
+    assert b"SYN1N" not in stored  # The external cohort
     for scan in load_cohort(workspace).scans:
         assert not any(secret.encode() in stored for secret in (scan.subject, scan.source, scan.digest))
 
