@@ -40,11 +40,14 @@ class Outcome:
 
 def outcome(scenario: Scenario, seed: int) -> Outcome:
     search = simulate(scenario, seed)
-    corrected = corrected_score(bootstrap(search.labels, search.predictions, "auc", seed=seed, resamples=500))
+    best = leading_trial(search.records)
+    winner = search.records.index(best)
+    draws = bootstrap(search.labels, search.predictions, "auc", winner=winner, seed=seed, resamples=500)
+    corrected = corrected_score(draws)
     auc, balanced_accuracy = search.fresh if scenario.effect else (0.5, 0.5)
     return Outcome(
         truth=auc,
-        naive=leading_trial(search.records).score,
+        naive=best.score,
         bootstrap=corrected.auc + corrected.auc_discount,
         corrected=corrected.auc,
         covered=corrected.auc_low <= auc <= corrected.auc_high,

@@ -6,6 +6,7 @@ Each resample of the subjects picks its own winner, which is scored on the subje
 Those subjects are not wholly unseen: TPE and pruning were steered by them, and their labels trained the
 networks that scored the others. So the second step discounts what the winner has gained over the first
 trials, which nothing had steered, unless that gain is large beside the luck that the resamples measured.
+Nor does it leave the winner a higher score than its own, which resamples won by other trials could.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adtune.evaluation.intervals import SHOWN_METRICS, TAIL, auc_interval, recall_interval, resample
+from adtune.evaluation.intervals import (
+    SHOWN_METRICS,
+    TAIL,
+    auc_interval,
+    paired_difference,
+    recall_interval,
+    resample,
+)
 from adtune.evaluation.metrics import resampled_scores, score
 from adtune.evaluation.results import Corrected, Estimate, Scores
 
@@ -28,6 +36,7 @@ class Bootstrap:
     """R resamples of S subjects, in each of which one of T trials won. Mappings are by shown metric."""
 
     labels: np.ndarray  # (S,)
+    best: np.ndarray  # (S, classes) the predictions of the search's winner
     left_out: np.ndarray  # (S, R), 1 for a subject that was not drawn
     full: np.ndarray  # (T,) the ranking metric on all subjects
     drawn: np.ndarray  # (T, R) the ranking metric on the drawn subjects
@@ -36,11 +45,18 @@ class Bootstrap:
 
 
 def bootstrap(
-    labels: np.ndarray, trials: Sequence[np.ndarray], metric: str, *, seed: int, resamples: int = RESAMPLES
+    labels: np.ndarray,
+    trials: Sequence[np.ndarray],
+    metric: str,
+    *,
+    winner: int,
+    seed: int,
+    resamples: int = RESAMPLES,
 ) -> Bootstrap:
     """``trials`` holds each complete or pruned trial's last out-of-fold probabilities (S, classes), in order.
 
     Leaving out the pruned ones would keep only trials that all the subjects, left out or not, had favoured.
+    ``winner`` is the position of the one that the search picked.
     """
     counts = resample(labels, resamples, seed=seed)
     scorable = np.all([(counts[labels == label] == 0).any(axis=0) for label in np.unique(labels)], axis=0)
@@ -57,8 +73,9 @@ def bootstrap(
         for pick in np.unique(picks):
             values[picks == pick] = resampled_scores(shown, labels, trials[pick], left_out[:, picks == pick])
         gain = values.mean() - full[shown][:UNSTEERED_TRIALS].mean()
-        discounts[shown] = _discount(gain, luck=full[shown][picks].mean() - values.mean())
-    return Bootstrap(labels, left_out, full[metric], drawn, winners, discounts)
+        discount = _discount(gain, luck=full[shown][picks].mean() - values.mean())
+        discounts[shown] = max(discount, float(values.mean() - full[shown][winner]))
+    return Bootstrap(labels, trials[winner], left_out, full[metric], drawn, winners, discounts)
 
 
 def corrected_score(draws: Bootstrap) -> Corrected:
@@ -81,11 +98,18 @@ def corrected_score(draws: Bootstrap) -> Corrected:
 
 
 def corrected_difference(draws: Bootstrap, baseline: np.ndarray) -> Scores:
-    """Each resample's winner minus a baseline's (S, classes) predictions, on the same left-out subjects."""
+    """Each resample's winner minus a baseline's (S, classes) predictions, on the same left-out subjects.
+
+    As for the score itself, the margins are at least those that a fixed model would have.
+    """
+    fixed_differences = paired_difference(draws.labels, draws.best, baseline)
 
     def difference(shown: str) -> Estimate:
         theirs = resampled_scores(shown, draws.labels, baseline, draws.left_out)
-        return _estimate(draws.winners[shown] - theirs, draws.discounts[shown])
+        drawn = _estimate(draws.winners[shown] - theirs, draws.discounts[shown])
+        fixed: Estimate = getattr(fixed_differences, shown)
+        shift = drawn.value - fixed.value
+        return Estimate(drawn.value, min(drawn.low, fixed.low + shift), max(drawn.high, fixed.high + shift))
 
     return Scores(*map(difference, SHOWN_METRICS))
 

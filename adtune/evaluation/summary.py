@@ -68,7 +68,7 @@ def _work_out(
     classes, labels = classes_of(search.task), np.array(search.labels)
     candidates = [trial for trial in trials if trial.state != "failed"]
     predictions = [ledger.predictions(trial.number)[-1].copy() for trial in candidates]
-    draws = bootstrap(labels, predictions, search.metric, seed=0)
+    draws = bootstrap(labels, predictions, search.metric, winner=candidates.index(winner), seed=0)
     corrected = corrected_score(draws)
     baselines = tuple(
         judge_baseline(name, scores_of(labels, theirs), corrected_difference(draws, theirs), search.metric)
@@ -76,16 +76,15 @@ def _work_out(
     )
     complete = [index for index, trial in enumerate(candidates) if trial.state == "complete"]
     close = [candidates[index].number for index in possibly_best(draws, complete)]
-    best = predictions[candidates.index(winner)]
     slices = measure_confusion(winner.slice_confusion, classes) if winner.slice_confusion else None
     return Summary(
         synthetic=search.synthetic,
         subjects=len(labels),
-        best=Best(winner.number, winner.params, measure(labels, best, classes), slices),
+        best=Best(winner.number, winner.params, measure(labels, draws.best, classes), slices),
         corrected=corrected,
         baselines=baselines,
         ties=tuple(number for number in close if number != winner.number),
-        subgroups=subgroups_of(load_cohort(workspace, search.cohort).task(search.task, CV), best),
+        subgroups=subgroups_of(load_cohort(workspace, search.cohort).task(search.task, CV), draws.best),
         verdict=search_verdict(
             corrected, baselines, search.metric, subjects=len(labels), synthetic=search.synthetic
         ),

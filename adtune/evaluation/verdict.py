@@ -52,7 +52,8 @@ def _people(subjects: int, synthetic: bool) -> str:
 
 
 def _figures(scores: Scores) -> str:
-    return f"a balanced accuracy of {scores.balanced_accuracy} and an AUC of {scores.auc}"
+    balanced = str(scores.balanced_accuracy).replace("(", "(95% interval ")
+    return f"a balanced accuracy of {balanced} and an AUC of {scores.auc}"
 
 
 def _comparison(baselines: Sequence[Baseline], metric: str) -> str:

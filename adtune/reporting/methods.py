@@ -3,6 +3,7 @@
 from adtune.cohorts.planning import BRAIN, CEREBELLUM, MASK
 from adtune.cohorts.recipe import NONE, REGISTER, RESAMPLE
 from adtune.evaluation.correction import RESAMPLES
+from adtune.evaluation.results import Corrected
 from adtune.reporting.findings import Findings
 from adtune.reporting.importance import varied_keys
 from adtune.tasks import FOLDS
@@ -71,23 +72,28 @@ def _sampling(findings: Findings) -> str:
 def _statistics(findings: Findings) -> list[str]:
     if findings.winner is None:
         return []
-    corrected = findings.winner.summary.corrected
     sentences = [
-        "The winner's scores, and their 95% intervals, were corrected for selection by bootstrap "
-        f"bias-corrected cross-validation (Tsamardinos et al. 2018), with {RESAMPLES} resamples "
-        "of the subjects over the complete and pruned trials."
+        _correction(findings.winner.summary.corrected),
+        "Baselines used the same folds, and were compared with the winner inside that bootstrap.",
     ]
-    if corrected.balanced_accuracy_discount or corrected.auc_discount:
-        sentences.append(
-            f"A further {corrected.balanced_accuracy_discount:.3f} of balanced accuracy and "
-            f"{corrected.auc_discount:.3f} of AUC were discounted for luck that this bootstrap cannot see."
-        )
-    sentences.append(
-        "Baselines used the same folds, and were compared with the winner inside that bootstrap."
-    )
     if findings.nested:
         sentences.append("The nested scores come from repeating the whole search within each fold.")
     return sentences
+
+
+def _correction(corrected: Corrected) -> str:
+    if corrected.candidates == 1:
+        return (
+            "With one trial nothing was selected, so its scores needed no correction. "
+            f"Their 95% intervals come from a bootstrap with {RESAMPLES} resamples of the subjects."
+        )
+    return (
+        "The winner's scores, and their 95% intervals, were corrected for selection by bootstrap "
+        f"bias-corrected cross-validation (Tsamardinos et al. 2018), with {RESAMPLES} resamples "
+        "of the subjects over the complete and pruned trials. A further adjustment of adtune's own, for luck "
+        "that this bootstrap cannot see, changed the balanced accuracy by "
+        f"{-corrected.balanced_accuracy_discount:+z.3f} and the AUC by {-corrected.auc_discount:+z.3f}."
+    )
 
 
 def _provenance(findings: Findings) -> str:

@@ -21,7 +21,7 @@ def test_the_searchs_metric_decides(metric, outcome):
 
 def test_a_lead_within_noise_is_called_no_better():
     text = verdict(chance=AHEAD, site=AHEAD, voxels=LEVEL)
-    assert "100 synthetic subjects" in text and "0.700 (0.600 to 0.800)" in text
+    assert "100 synthetic subjects" in text and "0.700 (95% interval 0.600 to 0.800)" in text
     assert "it is better than chance and site alone. It is no better than a linear model on voxels" in text
 
 

@@ -146,6 +146,7 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
     assert page.locator("#figure-roc text", has_text="AUC").count() == 3
     text = page.inner_text("main")
     assert "The only complete trial" in text
+    assert "needed no correction" in text and "Tsamardinos" not in text
     assert "counted by slice" in text
     assert "Parameter importance needs at least" in text
     assert not {"nan", "None"} & set(text.split())
