@@ -50,10 +50,9 @@ class StandIn(TrialActor):
         self._quality = 0.9 - 0.1 * abs(np.log10(assignment.params["learning_rate"]) + 3)
         self._random = np.random.default_rng(self.config["number"])
 
-    def step(self):
-        return self._greeting | {"outcome": None if self._epoch is None else self.advance()}
-
     def advance(self):
+        if self._epoch is None:
+            return None
         seconds = self.trial_seconds / EPOCHS
         time.sleep(seconds)
         self._epoch += 1

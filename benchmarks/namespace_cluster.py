@@ -61,7 +61,13 @@ def main() -> None:
         nodes = stack.enter_context(cluster(HEAD_IP))
         nodes.start_head()
         doomed, steady = (nodes.start_worker(ip=ip, prefix=enter) for ip, enter in machines[:2])
-        options = (f"--address={nodes.address}", f"--trials={TRIALS}", "--set=epochs=60", "--no-prune")
+        options = (
+            f"--address={nodes.address}",
+            f"--trials={TRIALS}",
+            "--space=quick",
+            "--set=epochs=40",
+            "--no-prune",
+        )
         search = stack.enter_context(SearchProcess(workspace, *options, environment=nodes.environment))
 
         search.run_until(lambda: len(search.trials()) >= 2 and is_training(steady))

@@ -27,12 +27,25 @@ class SearchProcess:
     """Leaving the context kills whatever is left of it."""
 
     def __init__(
-        self, workspace: Path, *options: str, task: str = "ad_nc", environment: Mapping[str, str] | None = None, prefix: Sequence[str] = ()
+        self,
+        workspace: Path,
+        *options: str,
+        task: str = "ad_nc",
+        environment: Mapping[str, str] | None = None,
+        prefix: Sequence[str] = (),
     ) -> None:
         self.folder = workspace / "searches" / task
         self._mark = uuid.uuid4().hex
         self._log = workspace.parent / f"{self._mark}.log"
-        command = [*prefix, sys.executable, "-m", "adtune", "search", f"--task={task}", f"--workspace={workspace}"]
+        command = [
+            *prefix,
+            sys.executable,
+            "-m",
+            "adtune",
+            "search",
+            f"--task={task}",
+            f"--workspace={workspace}",
+        ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, *options],

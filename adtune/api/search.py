@@ -142,7 +142,7 @@ def _seconds(given: str | float, flag: str) -> float:
 def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
     record, done = ledger.search, len(ledger.trials())
     remaining = Conductor(ledger, plan.space).remaining
-    if remaining == 0:
+    if remaining == 0 and not nested:
         log.info(f"'{record.name}' has all its {done} trials.")
         return
     problem, scans = inputs_of(record, plan)
@@ -164,8 +164,9 @@ def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
     )
     cpus = local_cpus(plan.compute)
     log.info(
-        f"{opening}: {remaining} trial{'s' * (remaining > 1)} on {subjects}. "
-        f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, remaining))}."
+        f"{opening}: {remaining} trial{'s' * (remaining != 1)}{' and five inner searches' * nested} "
+        f"on {subjects}. "
+        f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, trials))}."
     )
 
 

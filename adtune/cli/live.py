@@ -57,7 +57,7 @@ class LiveTable(Listener):
         if self._live is None or record.state == "failed":
             result = record.reason or f"{self._search.metric} {figure(record.score)}"
             self._console.print(
-                f"Trial {record.number} {record.state} after {record.epochs} epochs: {result} "
+                f"Trial {record.number} {record.state} after epoch {record.epochs}: {result} "
                 f"[{spelled(record.params)}]\n  {self._headline()}"
             )
 

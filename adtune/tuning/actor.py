@@ -5,7 +5,6 @@ that it is idle, and the driver then sends it the trial and the scans. Results g
 which is why workers need no shared storage.
 """
 
-import logging
 import os
 import time
 from importlib.metadata import version
@@ -15,6 +14,7 @@ import numpy as np
 import ray
 from ray import tune
 
+from adtune.errors import InputError, RunError
 from adtune.tuning.messages import Assignment, Failure, Outcome
 from adtune.tuning.runtime import USER_HOME
 from adtune.workspace.ledger import Arrays
@@ -38,7 +38,7 @@ class TrialActor(tune.Trainable):
         if USER_HOME in os.environ:  # Compiled kernels are cached there.
             os.environ["HOME"] = os.environ[USER_HOME]
         self._run: TrialRun | None = None
-        self._failure: Failure | None = None
+        self._error: Exception | None = None
         self._parcel: Arrays = {}
         self._greeting = {
             "node": ray.get_runtime_context().get_node_id(),
@@ -48,9 +48,9 @@ class TrialActor(tune.Trainable):
 
     def load(self) -> bool:
         """Import what training needs, which the driver does without. True if there is a GPU to use."""
-        from adtune.tuning.trial import torch
+        from adtune.tuning.trial import can_use_gpu
 
-        return bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+        return bool(ray.get_gpu_ids()) and can_use_gpu()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -59,7 +59,7 @@ class TrialActor(tune.Trainable):
     def cleanup(self) -> None:
         if self._run is not None:
             self._run.trainer.close()
-        self._run, self._failure, self._parcel = None, None, {}
+        self._run, self._error, self._parcel = None, None, {}
 
     def begin(
         self, assignment: Assignment, scans: np.ndarray, backbone: Arrays | None, snapshot: Arrays | None
@@ -69,18 +69,27 @@ class TrialActor(tune.Trainable):
         try:
             self._run = TrialRun(assignment, scans, backbone, snapshot)
         except Exception as error:
-            self._fail(error)
+            self._error = error  # Nobody waits for this call, so the next step reports it.
 
     def step(self) -> dict[str, Any]:
-        if self._run is None and self._failure is None and self.iteration > 0:
-            time.sleep(_IDLE_SECONDS)  # The scans are still being filtered.
         return self._greeting | {"outcome": self.advance()}
 
     def advance(self) -> Outcome | Failure | None:
+        from adtune.tuning.trial import reason_for
+
         try:
-            return self._failure if self._run is None else self._run.advance()
+            if self._error is not None:
+                raise self._error
+            if self._run is not None:
+                return self._run.advance()
+        except (InputError, RunError) as error:
+            return Failure(str(error))
         except Exception as error:
-            return self._fail(error)
+            # Tune retires an actor that raises. After an error of its GPU, it would fail every later trial.
+            raise RunError(reason_for(error)) from error
+        if self.iteration > 0:
+            time.sleep(_IDLE_SECONDS)  # The scans are still being filtered.
+        return None
 
     def use_threads(self, threads: int) -> None:
         if self._run is not None:
@@ -104,11 +113,3 @@ class TrialActor(tune.Trainable):
         while self._parcel and sum(array.nbytes for array in part.values()) < _PARCEL_BYTES:
             part.update([self._parcel.popitem()])
         return part
-
-    def _fail(self, error: Exception) -> Failure:
-        from adtune.tuning.trial import failure_of
-
-        logging.getLogger(__name__).error("%s failed", self.trial_name, exc_info=error)
-        self.cleanup()
-        self._failure = failure_of(error)
-        return self._failure

@@ -65,7 +65,7 @@ class Conductor:
         for trial in unfinished:
             self._sampler.note_started(trial.params)
         self._waiting = deque(unfinished)
-        self._last_number = max((each.number for each in (*records, *unfinished)), default=0)
+        self._last_number = max([0, *self._curves, *(trial.number for trial in unfinished)])
         budgets = [count for count in (search.trials, self._sampler.grid_size) if count is not None]
         self.budget = min(budgets, default=None)
         self._taken = len(records)

@@ -74,7 +74,7 @@ def continuing(
         try:
             yield ledger
         except InputError:
-            if is_new and not ledger.trials():  # A search that was refused does not use up its name.
+            if is_new and not ledger.holds_work():  # A search that was refused does not use up its name.
                 shutil.rmtree(folder, ignore_errors=True)
             raise
 

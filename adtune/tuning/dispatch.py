@@ -1,6 +1,7 @@
 """Placing trials on workers: how many run, with what resources, and what happens when a worker dies."""
 
 import logging
+import re
 import time
 from collections import Counter
 from concurrent.futures import Future
@@ -15,7 +16,7 @@ from adtune.errors import InputError, RunError
 from adtune.settings import Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning import resources
-from adtune.tuning.conductor import Conductor, LiveTrial
+from adtune.tuning.conductor import ATTEMPTS, Conductor, LiveTrial
 from adtune.tuning.messages import Assignment, Problem
 from adtune.tuning.resources import GB, Compute, Request
 from adtune.tuning.runtime import live_nodes
@@ -52,7 +53,7 @@ class Placement:
         part = ray.get(first)
         while part:
             arrays |= {name: np.array(array, order="C") for name, array in part.items()}  # Out of the store
-            part = first = None
+            part = first = None  # Frees this part's room in the store for the next.
             part = ray.get(self.actor.hand_over.remote())
         return arrays
 
@@ -67,8 +68,9 @@ class Dispatcher:
         self._at_once = resources.wanted_at_once(conductor.budget, conductor.remaining)
         self._nodes = live_nodes()
         self._nodes_seen = self._last_room = time.monotonic()
-        self._usual: Request | None = None
+        self._usual: Request | None = None  # The last trial's, as a guess at the next one's
         self._most_held: Counter[str | None] = Counter()
+        self._false_starts: Counter[int] = Counter()
         self._version = version("adtune")
         self._warned_of_gpu = False
 
@@ -118,12 +120,21 @@ class Dispatcher:
         if (placement := self.placements.pop(key, None)) is None:
             return
         lines = str(error).strip().splitlines() or [type(error).__name__]
-        if getattr(error, "actor_init_failed", False):
-            raise InputError(
-                f"A worker could not start: {lines[-1]}\nInstall adtune {self._version} on every node."
-            )
-        log.info(f"Trial {placement.trial.number} lost its worker.")
-        self.conductor.lose(placement.trial, lines[0])
+        trial = placement.trial
+        if isinstance(error, ray.exceptions.RayTaskError) and isinstance(error.cause, RunError):
+            self.conductor.fail(trial, str(error.cause))
+        elif placement.node is not None:
+            log.info(f"Trial {trial.number} lost its worker.")
+            self.conductor.lose(trial, lines[0].partition(". ")[0])
+        else:  # The worker had not seen the trial yet, so the trial is not to blame.
+            self._false_starts[trial.number] += 1
+            if self._false_starts[trial.number] == ATTEMPTS:
+                cause = next((line for line in reversed(lines) if re.match(r"\w+Error: ", line)), lines[0])
+                raise InputError(
+                    f"Workers keep dying as they start: {cause[:300]}\n"
+                    f"Every node needs adtune {self._version} and its dependencies, and free memory."
+                )
+            self.conductor.put_back(trial)
 
     def lose_all(self, error: BaseException) -> None:
         """Tune gives up as a whole when Ray ends a worker to free memory. The largest trial is blamed."""
@@ -175,9 +186,8 @@ class Dispatcher:
         node = next((node for node in self._nodes if node.id == placement.node), None)
         if node is None or not placement.scans.done():
             return True
-        if (
-            needed := resources.least_bytes(placement.footprint)
-        ) > node.memory and not placement.request.gpus:
+        needed = resources.least_bytes(placement.footprint)
+        if needed > node.memory and not placement.request.gpus:
             sizes = f"It needs {needed / GB:.1f} GB, and its machine has {node.memory / GB:.1f} GB free."
             self.conductor.fail(trial, f"Out of memory. {sizes} Try a smaller network or batch.")
             return False
@@ -199,14 +209,14 @@ class Dispatcher:
 
         On a cluster, which others may share, only cores that this search has held count as spare.
         """
+        if self._compute.cpus_per_trial:
+            return placement.request.cpus
         beside = [each for each in self.placements.values() if each.node in (placement.node, None)]
         here = [each for each in beside if each.node is not None]
         held = sum(each.request.cpus for each in here)
         cores = self._most_held[placement.node] = max(self._most_held[placement.node], held)
         if self._embedded:
             cores = min(self._nodes[0].cpus, self._compute.cpus or self._nodes[0].cpus)
-        spare = (
-            0 if self._compute.cpus_per_trial else max(0, cores - sum(each.request.cpus for each in beside))
-        )
+        spare = max(0, cores - sum(each.request.cpus for each in beside))
         each_gets, left_over = divmod(spare, len(here))
         return placement.request.cpus + each_gets + (here.index(placement) < left_over)

@@ -33,7 +33,9 @@ class Forecast:
     def on(self, cpus: int, at_once: int) -> str:
         memory = (self.shared_bytes + self.largest_trial_bytes + (at_once - 1) * self.trial_bytes) / GB
         cores = f"{cpus} CPU core{'s' * (cpus > 1)}"
-        return f"roughly {duration(self.core_seconds / cpus)} on {cores}, in about {memory:.1f} GB"
+        seconds = self.core_seconds / cpus
+        time = f"roughly {duration(seconds)}" if seconds > 60 else "under a minute"
+        return f"{time} of training on {cores}, in about {memory:.1f} GB"
 
 
 def forecast(

@@ -1,6 +1,6 @@
 """What the driver and a worker tell each other. Nothing here names a subject or a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Outcome:
     """An epoch's result. ``interruptible`` is false for folds that ran one after another."""
 
     report: EpochReport
-    predictions: np.ndarray  # (subjects, classes), out of fold
+    # (subjects, classes), out of fold. Tune takes each report's repr, even with its debug log off.
+    predictions: np.ndarray = field(repr=False)
     fold_scores: list[float | None]
     slice_confusion: list[list[int]] | None = None
     interruptible: bool = True

@@ -5,28 +5,30 @@ import os
 import secrets
 import signal
 import site
-import socket
-import subprocess
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import psutil
 
-from adtune.errors import InputError
+from adtune.tuning.joining import join, links_to, users_token
+from adtune.tuning.process import ending_descendants, environment, scratch_folder
 from adtune.tuning.resources import GB, Compute, Node
 from adtune.workspace.ledger_records import Links
 
 USER_HOME = "ADTUNE_USER_HOME"
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
+_SYSTEM_CONFIG = {
+    "object_spilling_threshold": 1.0,
+    "max_io_workers": 1,
+    "gcs_rpc_server_reconnect_timeout_s": 10,  # Slurm's SIGTERM ends Ray too: do not wait a minute for it.
+}
 _LEAST_STORE_BYTES = int(1.1 * GB)
-_LONGEST_TEMP_FOLDER = 24  # Ray's socket paths start with it, and may have only 107 bytes.
-_CONNECT_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -87,11 +89,11 @@ def live_nodes() -> list[Node]:
 def _open(stack: ExitStack, compute: Compute, cohort_bytes: int) -> Runtime:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    scratch = stack.enter_context(_scratch_folder())
+    scratch = stack.enter_context(scratch_folder())
     if ray.is_initialized():  # The caller's own, which is theirs to end.
-        return Runtime(_links(ray._private.worker.get_dashboard_url(), _users_token()), scratch, False)
+        return Runtime(links_to(ray._private.worker.get_dashboard_url(), users_token()), scratch, False)
 
     if threading.current_thread() is threading.main_thread():  # Ray replaces the handler for good.
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -99,15 +101,16 @@ def _open(stack: ExitStack, compute: Compute, cohort_bytes: int) -> Runtime:
     stack.callback(AuthenticationTokenLoader.instance().reset_cache)
     AuthenticationTokenLoader.instance().reset_cache()
     # Under `uv run`, Ray would upload the working directory, scans and all.
-    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+    # Ray prints pages about a dead worker on standard output, where --json goes. We report it ourselves.
+    stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log_ray_message))
     in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     if address := compute.address or (in_job and os.environ.get("RAY_ADDRESS", "auto")):
         stack.callback(ray.shutdown)
-        return Runtime(_join(address), scratch, False)
+        return Runtime(join(address), scratch, False)
 
     # This is the one way to have Ray listen on loopback alone. It is read from the variable at import.
-    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     token = scratch / "token"
     token.write_text(secrets.token_hex(32))
     own = {
@@ -116,8 +119,25 @@ def _open(stack: ExitStack, compute: Compute, cohort_bytes: int) -> Runtime:
         "RAY_AUTH_TOKEN_PATH": str(token),
     }
     stack.enter_context(environment(own))
-    stack.callback(ray.shutdown)
-    return Runtime(_links(_start(scratch, compute, cohort_bytes), token), scratch, True)
+    stack.callback(_shut_down, scratch)
+    return Runtime(links_to(_start(scratch, compute, cohort_bytes), token), scratch, True)
+
+
+def _shut_down(scratch: Path) -> None:
+    """Ray ends its own children, and leaves theirs to notice. Meanwhile they would write to the folder."""
+    import ray
+
+    rays = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if f"{scratch}/session" in " ".join(child.cmdline()):
+                rays.append(child)
+    with ending_descendants(rays):
+        ray.shutdown(wait_for_processes=True)
+
+
+def _log_ray_message(data: Mapping[str, list[str]], ignore_prefix: bool) -> None:
+    log.debug("\n".join(data["lines"]))
 
 
 def local_cpus(compute: Compute) -> int:
@@ -145,91 +165,6 @@ def _start(scratch: Path, compute: Compute, cohort_bytes: int) -> str | None:
             logging_level=logging.CRITICAL,
             log_to_driver=False,
             _temp_dir=str(scratch),
-            _system_config={"object_spilling_threshold": 1.0, "max_io_workers": 1},
+            _system_config=_SYSTEM_CONFIG,
         )
     return context.dashboard_url
-
-
-def _join(address: str) -> Links:
-    import ray
-
-    if address != "auto":
-        _check_reachable(address)
-    try:
-        with environment({"RAY_gcs_server_port_wait_time_s": "3"}):
-            context = ray.init(address=address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except ray.exceptions.AuthenticationError:
-        raise InputError(
-            f"The cluster at {address} needs its token, and none or another was found. Copy the head's "
-            "token to ~/.ray/auth_token, or set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH."
-        ) from None
-    except (ConnectionError, RuntimeError) as error:
-        cause = " ".join(str(error.__cause__ or error).split())[:400]
-        raise InputError(
-            f"Could not join the cluster at {address}: {cause}\n"
-            "Run the search on one of its nodes, with the same Ray and Python, or use 'ray job submit'."
-        ) from None
-    return _links(context.dashboard_url, _users_token())
-
-
-def _check_reachable(address: str) -> None:
-    """Ray itself keeps trying for minutes."""
-    host, _, port = address.rpartition(":")
-    if "://" in address or not host or not port.isdecimal() or int(port) > 65535:
-        raise InputError(
-            f"--address must be 'auto' or the head's HOST:PORT, such as head:6379, not '{address}'."
-        )
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-    except OSError as error:
-        raise InputError(f"No Ray cluster answers at {address} ({error}). Is its head running?") from None
-
-
-def _users_token() -> Path | None:
-    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token")
-    return path if path.is_file() and "RAY_AUTH_TOKEN" not in os.environ else None
-
-
-def _links(dashboard: str | None, token: Path | None) -> Links:
-    return Links(dashboard=f"http://{dashboard}" if dashboard else None, token_file=token and str(token))
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """A private folder that is removed however this process ends, since Ray may spill scans into it."""
-    short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP_FOLDER
-    folder = tempfile.mkdtemp(prefix="adtune-", dir=None if short else "/tmp")
-    # The pipe closes when we do. A second pass takes what Ray's dying processes still wrote.
-    script = (
-        'trap "" INT TERM HUP; read orderly; rm -rf -- "$0"; [ "$orderly" ] || { sleep 3; rm -rf -- "$0"; }'
-    )
-    with subprocess.Popen(
-        ["/bin/sh", "-c", script, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as remover:
-        try:
-            yield Path(folder)
-        finally:
-            remover.communicate(b"yes\n")
-
-
-@contextmanager
-def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
-    """Set variables for the block. None unsets one."""
-    former = {name: os.environ.get(name) for name in variables}
-    _set(variables)
-    try:
-        yield
-    finally:
-        _set(former)
-
-
-def _set(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value

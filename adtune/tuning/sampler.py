@@ -106,13 +106,22 @@ class Sampler:
         progress: dict[int, float] | None = None,
     ) -> FrozenTrial:
         axes = [axis for axis in _axes_of(self._space, params) if not is_fixed(axis.dimension)]
-        return create_trial(
+        trial = create_trial(
             state=state,
             value=value,
             intermediate_values=progress,
             params={axis.place: params[axis.key] for axis in axes},
             distributions={axis.place: _distribution(axis.dimension) for axis in axes},
         )
+        trial.distributions = _Uncopied(trial.distributions)
+        return trial
+
+
+class _Uncopied(dict[str, BaseDistribution]):
+    """A study copies each trial that it is given, and copying these would be most of a proposal's cost."""
+
+    def __deepcopy__(self, memo: object) -> "_Uncopied":
+        return self
 
 
 def _axes_of(space: Space, params: Params) -> list[Axis]:

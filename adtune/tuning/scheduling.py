@@ -18,7 +18,7 @@ from ray.tune.search import Searcher
 
 from adtune.tuning.actor import TrialActor
 from adtune.tuning.dispatch import Dispatcher
-from adtune.tuning.runtime import environment
+from adtune.tuning.process import environment
 
 # The ledger is the record, so Tune's own logs and snapshots, which grow with every trial, are off.
 _TUNE_SETTINGS = {
@@ -74,7 +74,8 @@ class _Searcher(Searcher):
         super().__init__()
         self._dispatcher, self._stopper = dispatcher, stopper
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+    def suggest(self, trial_id: str) -> Any:
+        """A configuration, None for not yet, or ``FINISHED``."""
         with self._stopper.catching():
             if not self._stopper.stopping and (placement := self._dispatcher.place(trial_id)):
                 return {
@@ -112,7 +113,8 @@ class _Scheduler(FIFOScheduler):
 
 def _error_of(trial: Trial) -> BaseException:
     if trial.pickled_error_file is None:
-        return RuntimeError("Ray gave no reason.")
+        _, _, text = Path(trial.error_file).read_text().partition("\n")  # After a heading
+        return RuntimeError(text)
     return cloudpickle.loads(Path(trial.pickled_error_file).read_bytes())  # Tune wrote it just now.
 
 

@@ -85,7 +85,10 @@ class Stores:
     def cohort(self, spec: Filter) -> Future[Any]:
         """The reference to the filtered scans. Whoever holds the future keeps them in the store."""
         name = filter_name(spec)
-        self._cohorts[name] = self._cohorts.pop(name, None) or self._one_at_a_time.submit(self._make, spec)
+        known = name in self._cohorts
+        self._cohorts[name] = (
+            self._cohorts.pop(name) if known else self._one_at_a_time.submit(self._make, spec)
+        )
         if len(self._cohorts) > self._kept:
             del self._cohorts[next(iter(self._cohorts))]
         return self._cohorts[name]

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from adtune.errors import InputError, RunError
 from adtune.evaluation.metrics import by_subject, score
 from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.trainer import Trainer
 from adtune.tuning.listeners import EpochReport
-from adtune.tuning.messages import Assignment, Failure, Outcome
+from adtune.tuning.messages import Assignment, Outcome
 
 _USABLE_GPU_MEMORY = 0.85
 
@@ -38,7 +37,7 @@ class TrialRun:
         )
         device, memory = "cpu", assignment.memory
         # A worker can see GPUs that it was not given, and a share of one does not limit its memory.
-        if assignment.gpus and torch.cuda.is_available():
+        if assignment.gpus and can_use_gpu():
             whole = torch.cuda.get_device_properties(0).total_memory
             device, memory = "cuda", int(whole * assignment.gpus * _USABLE_GPU_MEMORY)
         self.trainer = Trainer(
@@ -77,8 +76,12 @@ class TrialRun:
         )
 
 
-def failure_of(error: Exception) -> Failure:
+def can_use_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def reason_for(error: Exception) -> str:
     text = " ".join(str(error).split())[:500]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
-        return Failure(f"Out of memory. Try a smaller network or batch. {text}".strip())
-    return Failure(text if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {text}")
+        return f"Out of memory. Try a smaller network or batch. {text}".strip()
+    return f"{type(error).__name__}: {text}"

@@ -73,6 +73,9 @@ class Ledger:
     def save_checkpoint(self, number: int, arrays: Arrays) -> None:
         _save_arrays(self._started(number, ".safetensors"), arrays)
 
+    def holds_work(self) -> bool:
+        return bool(self.trials()) or bool(_numbers(self.folder / "unfinished", ".safetensors"))
+
     def start_trial(self, number: int, params: Params) -> None:
         write_json(self._started(number, ".json"), params)
 

@@ -13,6 +13,7 @@ from adtune.api.search import sharing_ray
 from adtune.errors import InputError, RunError
 from adtune.evaluation.metrics import score
 from adtune.tuning import conductor
+from adtune.tuning.actor import TrialActor
 from adtune.tuning.listeners import Listener
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import Ledger, open_ledger
@@ -86,7 +87,18 @@ def test_a_mixed_space_in_which_one_trial_diverges(search, imported, tmp_path):
     assert search({"model": models}, task="ad_mci_nc").trials == found.trials
 
 
-def test_a_killed_worker_costs_no_epoch_and_then_time_ends_the_search(search, monkeypatch):
+@pytest.mark.parametrize("for_memory", [False, True])
+def test_a_killed_worker_costs_no_epoch_and_then_time_ends_the_search(search, monkeypatch, for_memory):
+    if for_memory:  # Tune does not expect the error that Ray gives for a worker it killed to free memory.
+        from ray.air.execution._internal.actor_manager import RayActorManager
+        from ray.exceptions import OutOfMemoryError
+
+        failed = RayActorManager._actor_task_failed
+
+        def relabel(manager, tracked_actor_task, exception):
+            failed(manager, tracked_actor_task, OutOfMemoryError("The node is low on memory."))
+
+        monkeypatch.setattr(RayActorManager, "_actor_task_failed", relabel)
     monkeypatch.setattr(conductor, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(conductor, "_CHECKPOINT_COST", np.inf)
 
@@ -105,17 +117,39 @@ def test_a_killed_worker_costs_no_epoch_and_then_time_ends_the_search(search, mo
     assert found.asked is None
 
 
-def test_a_full_disk_is_named(search, imported, monkeypatch):
+def test_an_unforeseen_error_fails_one_trial_and_a_full_disk_is_named(search, imported, monkeypatch):
     def sync(handle):
         raise OSError(28, "No space left on device")
 
-    class Filler(Listener):
+    class Saboteur(Listener):
+        def search_started(self, ledger, links):
+            history = {
+                f"history.{name}": np.zeros(1) for name in ("predictions", "scores", "losses", "seconds")
+            }
+            ledger.save_checkpoint(1, history)  # It lacks the networks.
+
         def trial_ended(self, record):
-            monkeypatch.setattr(os, "fsync", sync)
+            if record.number == 2:
+                monkeypatch.setattr(os, "fsync", sync)
 
     with pytest.raises(RunError, match="The disk is full"):
-        search({"dropout": [0, 0.5]}, listeners=[Filler()])
-    assert [trial.number for trial in adtune.status(workspace=imported).trials] == [1]
+        search({"dropout": [0, 0.25, 0.5]}, listeners=[Saboteur()])
+    failed, complete = adtune.status(workspace=imported).trials
+    assert (failed.state, complete.state) == ("failed", "complete")
+    assert failed.reason.startswith("KeyError")
+
+
+def test_workers_that_cannot_load_the_drivers_code_stop_the_search_and_fail_no_trial(
+    search, imported, monkeypatch
+):
+    def newer(self):
+        """A method that the workers' release lacks."""
+
+    newer.__module__, newer.__qualname__ = TrialActor.__module__, "TrialActor.newer"
+    monkeypatch.setattr(TrialActor, "newer", newer, raising=False)
+    with pytest.raises(InputError, match=r"(?s)Workers keep dying.*Every node needs adtune"):
+        search()
+    assert not (imported / "searches" / "ad_nc").exists()
 
 
 def test_gpus_that_are_not_there_are_refused_and_leave_the_name_free(search, imported):

@@ -86,17 +86,22 @@ def test_a_cluster_outlives_a_lost_node_and_uses_one_that_joins(imported):
     with cluster() as nodes:
         nodes.start_head()
         options = (*QUIET, f"--address={nodes.address}", "--trials=8", "--set=epochs=30", "--no-prune")
-        for extra, environment, message in [
-            ((), {"RAY_AUTH_TOKEN": "another"}, "needs its token"),
-            (("--wait=1s",), {}, "A trial needs 1 CPU"),
-        ]:
+
+        def refusal(*extra, **variables):
             with SearchProcess(
-                imported, *options, *extra, environment=nodes.environment | environment
+                imported, *options, *extra, environment=nodes.environment | variables
             ) as refused:
                 assert refused.process.wait() == 2
-                assert message in refused.output
+                return refused.output
 
+        assert "needs its token" in refusal(RAY_AUTH_TOKEN="another")
+        assert "A trial needs 1 CPU" in refusal("--wait=1s")
         first = nodes.start_worker()
+        release = imported.parent / "other" / "adtune-99.dist-info"
+        release.mkdir(parents=True)
+        (release / "METADATA").write_text("Name: adtune\nVersion: 99\n")
+        assert "the driver has 99" in refusal(PYTHONPATH=str(release.parent))
+
         with SearchProcess(imported, *options, "--wait=5m", environment=nodes.environment) as search:
             search.run_until(search.trials)
             kill_tree(first)

@@ -16,7 +16,7 @@ from adtune.tuning.messages import Assignment, Failure, Outcome
 from adtune.tuning.nested import inner_records
 from adtune.tuning.running import Plan, inputs_of
 from adtune.tuning.space_syntax import parse_space
-from adtune.tuning.trial import TrialRun, failure_of
+from adtune.tuning.trial import TrialRun, reason_for
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import Ledger, write_ledger
 from adtune.workspace.root import open_workspace
@@ -128,7 +128,7 @@ def test_a_search_whose_trials_all_fail_stops_early_with_the_reason(tmp_path, pl
     conductor = Conductor(write_ledger(tmp_path, record), plan.space)
     with pytest.raises(RunError, match=r"(?s)Every trial has failed.*trial 1: Out of memory"):
         while True:
-            conductor.advance(begin(conductor)[0], failure_of(MemoryError()), Worker())
+            conductor.advance(begin(conductor)[0], Failure(reason_for(MemoryError())), Worker())
     assert len(conductor.ledger.trials()) == HOPELESS_FAILURES
 
 

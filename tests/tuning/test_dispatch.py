@@ -1,0 +1,74 @@
+"""How cores are shared out, with recorded calls in place of workers."""
+
+from importlib.metadata import version
+from unittest.mock import Mock
+
+import pytest
+
+from adtune.tuning.conductor import Conductor
+from adtune.tuning.continuing import new_record
+from adtune.tuning.dispatch import Dispatcher
+from adtune.tuning.listeners import EpochReport
+from adtune.tuning.messages import Failure, Outcome
+from adtune.tuning.resources import GB, Compute, Node
+from adtune.tuning.running import Plan, inputs_of
+from adtune.tuning.space_syntax import parse_space
+from adtune.tuning.stores import Stores
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.ledger import write_ledger
+from adtune.workspace.root import open_workspace
+
+REPORT = EpochReport(epoch=1, epochs=9, score=0.5, loss=1, learning_rate=1, scan_steps=1, seconds=1)
+EPOCH = Outcome(report=REPORT, predictions=None, fold_scores=[])
+
+
+@pytest.fixture
+def dispatch(imported_once, tmp_path, monkeypatch, request):
+    def make(trials, *, cpus=2, memory=16 * GB, embedded=True):
+        monkeypatch.setattr("adtune.tuning.dispatch.live_nodes", lambda: [Node("node", cpus, 0, memory)])
+        space = parse_space({"depth": 2, "dropout": {"low": 0, "high": 0.5}, "trials": trials}, "ad_nc")
+        plan = Plan(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
+        record = new_record("study", plan.cohort, "ad_nc", space, metric="auc", seed=0, prune=False)
+        problem, scans = inputs_of(record, plan)
+        stores = Stores(scans, {}, 1)
+        request.addfinalizer(stores.close)
+        stores.open(lambda cohort: cohort)
+        conductor = Conductor(write_ledger(tmp_path, record), space)
+        return Dispatcher(conductor, problem, stores, Compute(), embedded=embedded)
+
+    return make
+
+
+def report(dispatcher, key, outcome=None):
+    """The threads that the trial then has, or None if it has ended."""
+    placement = dispatcher.placements[key]
+    placement.scans.result()
+    result = {"node": "node", "version": version("adtune"), "outcome": outcome}
+    return placement.threads if dispatcher.receive(key, placement.actor or Mock(), result) else None
+
+
+def test_a_single_trial_has_every_core(dispatch):
+    dispatcher = dispatch(1, cpus=6)
+    dispatcher.place("a")
+    assert report(dispatcher, "a") == 6
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+def test_the_last_trial_takes_over_the_cores_that_come_free(dispatch, embedded):
+    dispatcher = dispatch(3, embedded=embedded)
+    assert [bool(dispatcher.place(key)) for key in "abc"] == [True, True, not embedded]
+    assert [report(dispatcher, key) for key in "ab"] == [1, 1]
+    report(dispatcher, "a", Failure("Diverged."))
+    dispatcher.place("c")
+    assert [report(dispatcher, "b", EPOCH), report(dispatcher, "c")] == [1, 1]
+    report(dispatcher, "b", Failure("Diverged."))
+    assert report(dispatcher, "c", EPOCH) == 2
+    dispatcher.placements["c"].actor.use_threads.remote.assert_called_once_with(2)
+
+
+def test_a_trial_that_cannot_fit_in_memory_fails_without_trying(dispatch):
+    dispatcher = dispatch(1, memory=1000)
+    placement = dispatcher.place("a")
+    assert report(dispatcher, "a") is None
+    assert dispatcher.conductor.ledger.trial(1).reason.startswith("Out of memory")
+    placement.actor.begin.options.assert_not_called()
