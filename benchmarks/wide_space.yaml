@@ -13,4 +13,4 @@ schedule: [cosine, constant]
 weight_decay: {low: 0.00001, high: 0.1, log: true}
 weight_averaging: [0, 0.5]
 batch_size: [2, 4, 8]
-epochs: [4, 8, 16]
+epochs: [4, 8]

@@ -25,10 +25,10 @@ class PruningRule:
     margin: how far a trial may fall short of the cut and still go on.
     """
 
-    rungs: tuple[float, ...] = (0.2, 0.5)
+    rungs: tuple[float, ...] = (0.125, 0.25, 0.5)
     keep: float = 0.3
-    peers: int = 4
-    window: int = 2
+    peers: int = 2
+    window: int = 1
     margin: float = 0.0
 
 
