@@ -1,12 +1,11 @@
 """``adtune dashboard``: serve the workspace's MLflow, and point to the running searches."""
 
 import logging
-from collections import defaultdict
 from dataclasses import InitVar, dataclass
 
 from adtune.errors import RunError
 from adtune.tracking.destination import OFF, WORKSPACE_STORE, destination_of
-from adtune.tracking.mirror import catch_up
+from adtune.tracking.mirror import catch_up, publish
 from adtune.tracking.server import Server, choose_port, start_server
 from adtune.workspace.ledger import Ledger, open_ledger, search_names
 from adtune.workspace.root import PathLike, open_workspace
@@ -55,11 +54,8 @@ def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> 
     elsewhere = {name: uri for name, uri in destinations.items() if uri not in (WORKSPACE_STORE, OFF)}
 
     log.info("Bringing MLflow up to date.")
-    names_by_uri = defaultdict(list, {WORKSPACE_STORE: list(destinations)})
-    for name, uri in elsewhere.items():
-        names_by_uri[uri].append(name)
-    for uri, names in names_by_uri.items():
-        catch_up(place, uri, names)
+    catch_up(place, WORKSPACE_STORE, list(destinations))
+    publish(place, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
 
     server = start_server(place, port)
     return Dashboard(server.address, server.runs_page, _running(ledgers), elsewhere, server)

@@ -11,7 +11,7 @@ from adtune.cli.search import parse_overrides
 from adtune.tasks import TASKS
 
 if TYPE_CHECKING:
-    from adtune.api.reproduce import Reproduction
+    from adtune.reporting.reproduction import Reproduction
 
 _AS_SEARCH = "As for search."
 

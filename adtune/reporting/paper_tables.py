@@ -23,6 +23,7 @@ class ReproducedRow:
     task: str
     variant: str
     search: str
+    subjects: int
     metrics: Metrics
     slice_metrics: Metrics | None
     test: Metrics | None
@@ -65,6 +66,7 @@ def result_table(rows: Sequence[ReproducedRow], caveats: Sequence[str]) -> Paper
     notes = [*caveats, *(f"{row.variant}: {row.note}" for row in rows if row.note)]
     if sliced:
         notes.append("The published 2d figures count slices; ours count subjects unless they say otherwise.")
+    notes.append(f"Cross-validation: {first.subjects} subjects.")
     if first.test is not None:
         notes.append(f"Test set: {first.test_subjects} subjects. Times opened: {first.openings}.")
     return PaperTable(

@@ -76,10 +76,11 @@ class Mirror(Listener):
         return self._writer
 
 
-def publish(workspace: Workspace, ledger: Ledger) -> None:
-    """Log a search's new report or final test. A store that cannot be reached only gives a warning."""
-    if (uri := destination_of(ledger)) != OFF:
-        catch_up(workspace, uri, [ledger.search.name])
+def publish(workspace: Workspace, *ledgers: Ledger) -> None:
+    """Log these searches' new reports and tests. A store that cannot be reached only gives a warning."""
+    destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
+    for uri in sorted(set(destinations.values()) - {OFF}):
+        catch_up(workspace, uri, [name for name in destinations if destinations[name] == uri])
 
 
 def catch_up(workspace: Workspace, uri: str, names: Sequence[str]) -> None:

@@ -6,12 +6,21 @@ import timm
 import torch
 
 import adtune
+from adtune.errors import RunError
+from adtune.evaluation.published import published_rows
+from adtune.tuning.continuing import new_record
 from adtune.tuning.listeners import Listener
 from adtune.tuning.runtime import sharing_ray
+from adtune.tuning.space_files import load_space
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.ledger import search_folder, write_ledger
+from adtune.workspace.ledger_records import TrialRecord
+from adtune.workspace.root import open_workspace
 
 # The small phantom's grid has room for three blocks.
-QUICK = {"task": "ad_mci", "tracking_uri": "none"}
 SMALL = {"epochs": 1, "depth": 3, "slice_step": 7, "trained_stages": 1}
+# Each row starts a worker, which takes longer than its training, so four stand for the 24.
+ROWS = [("ad_mci", "box"), ("ad_mci", "median"), ("ad_mci", "2d"), ("ad_nc", "3d")]
 
 
 class Watcher(Listener):
@@ -28,17 +37,20 @@ class Watcher(Listener):
 
 @pytest.fixture(scope="module")
 def run(imported_once, tmp_path_factory):
-    """One task's six rows: interrupted after two, continued, and then asked for again."""
+    """Rows of two tasks: interrupted after two, continued, and then asked for again."""
     folder = tmp_path_factory.mktemp("reproduce")
     weights = folder / "stand_in.pth"
     workspace = shutil.copytree(imported_once, folder / "workspace")
-    options = QUICK | {
-        "set": SMALL | {"weights": str(weights), "backbone": "resnet10t"},
+    options = {
+        "set": SMALL | {"weights": str(weights), "backbone": "test_resnet"},
+        "tracking_uri": "none",
         "workspace": workspace,
     }
-    torch.save(timm.create_model("resnet10t").state_dict(), weights)
+    torch.save(timm.create_model("test_resnet").state_dict(), weights)
     watchers = [Watcher(stop_at=2), Watcher(), Watcher()]
-    with sharing_ray():
+    rows = [row for row in published_rows() if (row.task, row.variant) in ROWS]
+    with sharing_ray(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("adtune.api.reproduce.published_rows", lambda paper, task: rows)
         with pytest.raises(KeyboardInterrupt):
             adtune.reproduce(listeners=watchers[:1], **options)
         results = [adtune.reproduce(listeners=[watcher], **options) for watcher in watchers[1:]]
@@ -47,14 +59,14 @@ def run(imported_once, tmp_path_factory):
 
 def test_each_row_is_trained_once_and_the_test_set_opened_once(run):
     (first, again), trained = run
-    assert trained == [2, 4, 0]
+    assert trained == [2, 2, 0]
     assert again.rows == first.rows
     assert {row.openings for row in again.rows} == {1}
 
 
 def test_rows_stand_beside_the_published_figures(run):
     rows = {row.variant: row for row in run[0][0].rows}
-    assert list(rows) == ["box", "modified_gaussian", "gaussian", "median", "3d", "2d"]
+    assert list(rows) == ["box", "median", "2d", "3d"]
     assert rows["box"].published["BalancedAccuracy"] == 0.6856
     assert sum(map(sum, rows["box"].metrics["confusion"])) == 24
     assert sum(map(sum, rows["box"].test["confusion"])) == 6
@@ -65,7 +77,7 @@ def test_rows_stand_beside_the_published_figures(run):
 
 def test_every_saved_table_says_that_the_cohort_is_not_adni(run):
     result = run[0][0]
-    assert len(result.files) == 3 * 4
+    assert len(result.files) == 3 * 5
     for path in result.files:
         assert "synthetic, not ADNI" in path.read_text()
     files = {path.name: path for path in result.files}
@@ -74,7 +86,37 @@ def test_every_saved_table_says_that_the_cohort_is_not_adni(run):
     assert (first["Variant"], first["Measure"], first["Published"]) == ("box", "SEN", "0.6702")
     assert float(first["CV"]) == result.rows[0].metrics["SEN"]
     assert r"stand\_in.pth" in files["2d-3d-ad_mci.tex"].read_text()
-    assert len(result.filters[0].differences) == 6
+    assert "slice_step" in files["2d-3d-ad_mci.csv"].read_text()
+    assert "slice_step" not in files["filters-ad_mci.csv"].read_text()
+    assert len(result.filters[0].differences) == 1
+
+
+def test_a_failed_row_holds_up_no_other_opens_nothing_and_is_tried_again(imported, monkeypatch):
+    home, tried = open_workspace(imported), []
+
+    def run_out_of_memory(task, *, name, **options):
+        assert not search_folder(home, name).exists()
+        tried.append(name)
+        space = load_space("quick", task)
+        record = new_record(name, load_cohort(home), task, space, metric="auc", seed=0, prune=False)
+        failed = TrialRecord(number=1, state="failed", params={}, epochs=0, score=None, reason="no memory")
+        write_ledger(search_folder(home, name), record).end_trial(failed, None)
+        raise RunError("Every trial has failed")
+
+    monkeypatch.setattr("adtune.api.reproduce.search", run_out_of_memory)
+    for _ in range(2):
+        with pytest.raises(RunError, match=r"4 of 4 rows have no result:\n.*box.*no memory"):
+            adtune.reproduce("filters", task="ad_nc", set=SMALL, workspace=imported)
+    assert len(tried) == 8
+    assert not (imported / "openings").exists()
+
+
+def test_a_task_with_too_few_subjects_is_refused_before_any_training(tmp_path):
+    phantom = adtune.phantom(tmp_path / "scans", per_class={"AD": 7, "NC": 7}, voxel_size=10)
+    adtune.import_cohort(phantom.table, workspace=tmp_path / "workspace")
+    with pytest.raises(adtune.InputError, match="ad_mci_nc cannot be run: it needs 5 MCI"):
+        adtune.reproduce("filters", set=SMALL, workspace=tmp_path / "workspace")
+    assert not (tmp_path / "workspace" / "searches").exists()
 
 
 @pytest.mark.parametrize(
@@ -89,5 +131,5 @@ def test_every_saved_table_says_that_the_cohort_is_not_adni(run):
 )
 def test_bad_requests_are_refused_before_any_training(imported, paper, changes, message):
     with pytest.raises(adtune.InputError, match=message):
-        adtune.reproduce(paper, set=changes, workspace=imported, **QUICK)
+        adtune.reproduce(paper, set=changes, task="ad_mci", workspace=imported)
     assert not (imported / "searches").exists()

@@ -1,0 +1,112 @@
+"""Gathering the finished rows of the papers into their tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from adtune.evaluation.filter_comparison import FilterComparison, compare_filters, mean_ssim
+from adtune.evaluation.final_test import load_final_test
+from adtune.evaluation.summary import summarise
+from adtune.reporting.paper_tables import (
+    PaperTable,
+    ReproducedRow,
+    difference_table,
+    result_table,
+    save_tables,
+    ssim_table,
+)
+from adtune.tuning.paper_rows import RowSearch
+from adtune.workspace.cohort_store import StoredCohort
+from adtune.workspace.ledger import open_ledger
+from adtune.workspace.openings import count_openings
+from adtune.workspace.root import Workspace
+
+_SSIM_SCANS = 10
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    adni: bool
+    synthetic: bool
+    rows: list[ReproducedRow]
+    ssim: dict[str, float]
+    filters: list[FilterComparison]
+    tables: list[PaperTable]
+    files: list[Path]
+
+
+def write_reproduction(
+    workspace: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch], folder: Path
+) -> Reproduction:
+    """Every search must have its winner. This opens nothing: test scores are the kept ones."""
+    openings = count_openings(workspace, cohort)
+    rows, tables = [], []
+    for group in _by_table(searches):
+        results = [_result(workspace, each, openings) for each in group]
+        rows += results
+        tables.append(result_table(results, _caveats(cohort, group)))
+
+    filtered = [each for each in searches if each.row.paper == "filters"]
+    ssim = _ssim(cohort, filtered) if filtered else {}
+    comparisons = [_comparison(workspace, group) for group in _by_table(filtered)]
+    caveats = _caveats(cohort, filtered)
+    tables += [ssim_table(ssim, caveats)] if ssim else []
+    tables += [difference_table(comparison, caveats) for comparison in comparisons]
+    files = list(save_tables(tables, folder))
+    return Reproduction(cohort.adni, cohort.synthetic, rows, ssim, comparisons, tables, files)
+
+
+def _by_table(searches: Sequence[RowSearch]) -> list[list[RowSearch]]:
+    return [list(group) for _, group in groupby(searches, lambda each: (each.row.paper, each.row.task))]
+
+
+def _result(workspace: Workspace, search: RowSearch, openings: int) -> ReproducedRow:
+    ledger = open_ledger(workspace, search.name)
+    summary, test = summarise(workspace, ledger), load_final_test(ledger)
+    assert summary is not None
+    architecture, note = search.settings.architecture, None
+    if architecture.model == "transfer" and architecture.weights != "hub":
+        note = f"stand-in weights from {Path(architecture.weights).name}, not verified to be ImageNet's."
+    return ReproducedRow(
+        paper=search.row.paper,
+        table=search.row.table,
+        task=search.row.task,
+        variant=search.row.variant,
+        search=search.name,
+        subjects=summary.subjects,
+        metrics=summary.best.metrics,
+        slice_metrics=summary.best.slice_metrics,
+        test=test.metrics if test else None,
+        test_slice_metrics=test.slice_metrics if test else None,
+        test_subjects=test.subjects if test else 0,
+        openings=openings,
+        published={measure: float(figure) for measure, figure in search.row.printed.items()},
+        note=note,
+    )
+
+
+def _ssim(cohort: StoredCohort, searches: Sequence[RowSearch]) -> dict[str, float]:
+    scans = [scan for scan in cohort.scans if scan.split == "cv"][:_SSIM_SCANS]
+    return mean_ssim(map(cohort.read, scans), {each.row.variant: each.settings.filter for each in searches})
+
+
+def _comparison(workspace: Workspace, searches: Sequence[RowSearch]) -> FilterComparison:
+    """Of one task's filters."""
+    ledgers = {each.row.variant: open_ledger(workspace, each.name) for each in searches}
+    record = ledgers[searches[0].row.variant].search
+    predictions = {variant: ledger.predictions(1)[-1] for variant, ledger in ledgers.items()}
+    return compare_filters(record.task, np.array(record.labels), predictions)
+
+
+def _caveats(cohort: StoredCohort, searches: Sequence[RowSearch]) -> list[str]:
+    caveats = []
+    if not cohort.adni:
+        kind = "synthetic, not ADNI" if cohort.synthetic else "not ADNI"
+        caveats.append(f"This cohort is {kind}: our figures do not test the published ones.")
+    changes = {key: value for each in searches for key, value in each.changes.items()}
+    if shown := [f"{key}={value}" for key, value in changes.items() if key != "weights"]:
+        caveats.append(f"Changed from the papers: {', '.join(shown)}.")
+    return caveats
