@@ -17,6 +17,7 @@ from adtune.training.plan import plan_epoch, plan_scoring
 from adtune.training.supply import Supply
 from adtune.training.window import Window
 
+_SETTLING_STEPS = 40  # After which 1.5% of the old running statistics is left
 _SCORING_VOLUMES = {"cpu": 2, "cuda": 4}
 _SCORING_SLICES = {"cpu": 32, "cuda": 128}
 
@@ -129,4 +130,6 @@ class FoldGroup:
             if remaining == 0:
                 parameter.copy_(average)
         if remaining == 0:
-            self._run(self._losses, plan)  # The batch-norm statistics must be those of the new weights.
+            # The batch-norm statistics must be those of the new weights.
+            steps = torch.arange(_SETTLING_STEPS) % len(plan[0])
+            self._run(self._losses, [field[steps] for field in plan])

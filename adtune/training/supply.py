@@ -25,7 +25,8 @@ class CnnSupply:
     ) -> None:
         self._settings, self._engine, self._device = settings, engine, device
         self._shape = data.scans.shape[1:]
-        scans = keep("scans", data.key, device, lambda: placed(shared_tensor(data.scans), device, room))
+        place = device, data.scans.nbytes <= room
+        scans = keep("scans", data.key, place, lambda: placed(shared_tensor(data.scans), device, room))
         self._moments = keep("moments", data.key, data.folds.tobytes(), lambda: Moments.of(scans, data.folds))
         self.samples = samples_of(scans, settings)
 
