@@ -48,7 +48,7 @@ class StandIn(TrialActor):
     def begin(self, assignment, scans, backbone, snapshot):
         self._epoch = 0
         self._quality = 0.9 - 0.1 * abs(np.log10(assignment.params["learning_rate"]) + 3)
-        self._random = np.random.default_rng(self.config["number"])
+        self._random = np.random.default_rng()
 
     def advance(self):
         if self._epoch is None:
@@ -78,6 +78,14 @@ class Meter(Listener):
     def __init__(self):
         self.trained = 0.0
         self.marks = []
+        self.started = 0
+        self.most_at_once = 0
+        self.filled = 0  # How many trials had ended when the last slot came up
+
+    def trial_started(self, number, params):
+        self.started += 1
+        if self.started - len(self.marks) > self.most_at_once:
+            self.most_at_once, self.filled = self.started - len(self.marks), len(self.marks)
 
     def epoch_ended(self, number, report):
         self.trained += report.seconds
@@ -130,9 +138,11 @@ def main() -> None:
     marks = np.array(meter.marks[: options.trials])
     window = min(WINDOW, options.trials // 3)
     print(f"{options.slots} slots, trials of {options.seconds:g} s with {EPOCHS} reports")
+    print(f"{meter.most_at_once} ran at once, from when {meter.filled} had ended")
     print(f"{'trials':>14} {'slots busy':>11} {'driver ms/trial':>16} {'limit for 10 s trials':>22}")
-    # The first window is left out: the workers are still starting.
-    for first, last in ((window, 2 * window), (len(marks) - window, len(marks)), (window, len(marks))):
+    # Starting the workers takes a small machine a while, which is not the driver's doing.
+    start = min(max(window, meter.filled + options.slots), len(marks) - window)
+    for first, last in ((start, start + window), (len(marks) - window, len(marks)), (start, len(marks))):
         seconds, cpu, trained = marks[last - 1] - marks[first - 1]
         cost = cpu / (trained / options.seconds)
         busy = trained / seconds / options.slots

@@ -62,7 +62,11 @@ class Cluster:
 
     def _start(self, command: list[str]) -> subprocess.Popen:
         private = {"HOME": str(self._folder), "ADTUNE_USER_HOME": str(Path.home()), "PYTHONUNBUFFERED": "1"}
-        private |= {"RAY_TMPDIR": str(self._folder), "RAY_enable_worker_prestart": "0"}
+        private |= {
+            "RAY_TMPDIR": str(self._folder),
+            "RAY_enable_worker_prestart": "0",
+            "RAY_worker_niceness": "0",
+        }
         log = self._folder / f"node-{len(self._nodes)}.log"
         with log.open("w") as output:
             node = subprocess.Popen(

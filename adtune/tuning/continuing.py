@@ -13,6 +13,7 @@ from pathlib import Path
 from adtune.cohorts.records import TaskCohort
 from adtune.cohorts.splits import assign_folds
 from adtune.errors import InputError
+from adtune.tasks import classes_of
 from adtune.tuning.conductor import DEFAULT_TRIALS
 from adtune.tuning.space import Space
 from adtune.tuning.space_syntax import written
@@ -27,6 +28,11 @@ def new_record(
     name: str, cohort: StoredCohort, task: str, space: Space, *, metric: str, seed: int, prune: bool
 ) -> SearchRecord:
     subjects = cohort.task(task, "cv")
+    for label, diagnosis in enumerate(classes_of(task)):
+        if label not in subjects.labels:
+            raise InputError(
+                f"The cohort has no {diagnosis} subject for cross-validation. Choose a --task without them."
+            )
     return SearchRecord(
         name=name,
         id=uuid.uuid4().hex,

@@ -38,6 +38,7 @@ class Placement:
     footprint: Footprint
     request: Request
     scans: Future[Any]
+    false_starts: int  # The dispatcher's count when it was made
     actor: Any = None
     node: str | None = None
     threads: int = 0  # 0 until it has begun
@@ -70,7 +71,8 @@ class Dispatcher:
         self._nodes_seen = self._last_room = time.monotonic()
         self._usual: Request | None = None  # The last trial's, as a guess at the next one's
         self._most_held: Counter[str | None] = Counter()
-        self._false_starts: Counter[int] = Counter()
+        self._workers: set[tuple[str, int]] = set()
+        self._false_starts = 0  # Since a new worker last came up; workers that die together count once
         self._version = version("adtune")
         self._warned_of_gpu = False
 
@@ -88,14 +90,17 @@ class Dispatcher:
         if not self._has_room(self._usual):
             return None
         cohort = self._stores.cohort(settings.filter)
-        self.placements[key] = Placement(self.conductor.take(), settings, footprint, self._usual, cohort)
+        self.placements[key] = Placement(
+            self.conductor.take(), settings, footprint, self._usual, cohort, self._false_starts
+        )
         return self.placements[key]
 
     def receive(self, key: str, actor: Any, result: dict[str, Any]) -> bool:
         """Take in a worker's report. True if its trial goes on."""
+        if self.placements[key].node is None:
+            self._serve_earliest(key)
+            self._greet(self.placements[key], actor, result)
         placement = self.placements[key]
-        if placement.node is None:
-            self._greet(placement, actor, result)
         if result["outcome"] is None and placement.threads:
             self.lose(key, RunError("The worker did not receive the scans."))
             return False
@@ -127,8 +132,8 @@ class Dispatcher:
             log.info(f"Trial {trial.number} lost its worker.")
             self.conductor.lose(trial, lines[0].partition(". ")[0])
         else:  # The worker had not seen the trial yet, so the trial is not to blame.
-            self._false_starts[trial.number] += 1
-            if self._false_starts[trial.number] == ATTEMPTS:
+            self._false_starts += placement.false_starts >= self._false_starts
+            if self._false_starts == ATTEMPTS:
                 cause = next((line for line in reversed(lines) if re.match(r"\w+Error: ", line)), lines[0])
                 raise InputError(
                     f"Workers keep dying as they start: {cause[:300]}\n"
@@ -168,6 +173,13 @@ class Dispatcher:
         )
         return load <= 1 + 1e-9
 
+    def _serve_earliest(self, key: str) -> None:
+        """Tune gives a freed worker to the newest trial, which would leave the queued ones for last."""
+        placements, request = self.placements, self.placements[key].request
+        alike = [other for other, each in placements.items() if each.node is None and each.request == request]
+        first = min(alike, key=lambda other: placements[other].trial.number)
+        placements[key], placements[first] = placements[first], placements[key]
+
     def _greet(self, placement: Placement, actor: Any, result: dict[str, Any]) -> None:
         if result["version"] != self._version:
             raise InputError(
@@ -178,6 +190,9 @@ class Dispatcher:
             self._warned_of_gpu = True
             log.warning(f"PyTorch on {result['hostname']} cannot use its GPU, so its trials run on the CPU.")
         placement.actor, placement.node = actor, result["node"]
+        if (worker := (result["node"], result["pid"])) not in self._workers:
+            self._workers.add(worker)
+            self._false_starts = 0
         if all(node.id != placement.node for node in self._nodes):
             self._nodes = live_nodes()
 

@@ -80,7 +80,6 @@ class _Searcher(Searcher):
             if not self._stopper.stopping and (placement := self._dispatcher.place(trial_id)):
                 return {
                     "search": self._dispatcher.conductor.ledger.search.name,
-                    "number": placement.trial.number,
                     "cpus": placement.request.cpus,
                     "gpus": placement.request.gpus,
                 }
@@ -135,9 +134,6 @@ def run_trials(
                     num_samples=-1,
                     reuse_actors=True,
                     storage_path=str(scratch / "tune"),
-                    trial_name_creator=lambda trial: (
-                        f"{trial.config['search']} trial {trial.config['number']}"
-                    ),
                     trial_dirname_creator=lambda trial: trial.trial_id,
                     raise_on_failed_trial=False,
                     verbose=0,

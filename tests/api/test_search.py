@@ -33,7 +33,7 @@ def search(imported, tmp_path):
     def run(space=None, task="ad_nc", **options):
         path = tmp_path / "space.yaml"
         path.write_text(json.dumps(SMALL | (space or {})))
-        quiet = {"cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
+        quiet = {"prune": False, "cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
         return adtune.search(task, space=path, workspace=imported, **quiet | options)
 
     return run

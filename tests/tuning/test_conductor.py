@@ -178,6 +178,12 @@ def test_the_budget_is_kept_unless_another_or_a_time_is_given(tmp_path, record):
     assert budgets == [3, 3, 9, None]
 
 
+def test_a_task_with_an_absent_class_is_refused(plan):
+    cohort = replace(plan.cohort, scans=tuple(scan for scan in plan.cohort.scans if scan.diagnosis != "MCI"))
+    with pytest.raises(InputError, match="no MCI subject"):
+        new_record("first", cohort, "ad_mci_nc", plan.space, metric="auc", seed=0, prune=True)
+
+
 def test_an_inner_search_reaches_no_scan_of_its_outer_fold(plan, record):
     for fold, inner in enumerate(inner_records(record, plan)):
         others = {subject for subject, own in zip(record.subjects, record.folds, strict=True) if own != fold}

@@ -5,7 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from adtune.tuning.conductor import Conductor
+from adtune.errors import InputError
+from adtune.tuning.conductor import ATTEMPTS, Conductor
 from adtune.tuning.continuing import new_record
 from adtune.tuning.dispatch import Dispatcher
 from adtune.tuning.listeners import EpochReport
@@ -41,10 +42,10 @@ def dispatch(imported_once, tmp_path, monkeypatch, request):
 
 def report(dispatcher, key, outcome=None):
     """The threads that the trial then has, or None if it has ended."""
-    placement = dispatcher.placements[key]
-    placement.scans.result()
-    result = {"node": "node", "version": version("adtune"), "outcome": outcome}
-    return placement.threads if dispatcher.receive(key, placement.actor or Mock(), result) else None
+    dispatcher.placements[key].scans.result()
+    result = {"node": "node", "pid": key, "version": version("adtune"), "outcome": outcome}
+    goes_on = dispatcher.receive(key, dispatcher.placements[key].actor or Mock(), result)
+    return dispatcher.placements[key].threads if goes_on else None
 
 
 def test_a_single_trial_has_every_core(dispatch):
@@ -64,6 +65,30 @@ def test_the_last_trial_takes_over_the_cores_that_come_free(dispatch, embedded):
     report(dispatcher, "b", Failure("Diverged."))
     assert report(dispatcher, "c", EPOCH) == 2
     dispatcher.placements["c"].actor.use_threads.remote.assert_called_once_with(2)
+
+
+def test_a_free_worker_gets_the_trial_that_has_waited_longest(dispatch):
+    dispatcher = dispatch(9, embedded=False)
+    for key in "abc":
+        dispatcher.place(key)
+    report(dispatcher, "c")
+    assert dispatcher.placements["c"].trial.number == 1
+
+
+def test_workers_that_die_at_their_start_stop_the_search_only_if_that_repeats(dispatch):
+    dispatcher = dispatch(9, embedded=False)
+
+    def lose_a_node():
+        for key in "abcd":
+            dispatcher.place(key)
+        for key in "abcd":
+            dispatcher.lose(key, RuntimeError("It died."))
+
+    for _ in range(ATTEMPTS - 1):
+        lose_a_node()
+    with pytest.raises(InputError, match="Workers keep dying as they start: It died"):
+        lose_a_node()
+    assert dispatcher.conductor.ledger.trials() == []
 
 
 def test_a_trial_that_cannot_fit_in_memory_fails_without_trying(dispatch):
