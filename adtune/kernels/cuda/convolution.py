@@ -65,11 +65,11 @@ class _ConvolvePool(torch.autograd.Function):
         pooled = Pooled(*pooled_gradient)
         if ctx.recomputes:
             return None, gradients.of_first_weight(corners, matrices, maxima, pooled, ctx.shape)
-        dy, dy_by_cell = gradients.of_outputs(outputs, maxima, pooled, ctx.shape)
+        dy = gradients.of_outputs(outputs, maxima, pooled, ctx.shape)
         dx = (
             gradients.of_input(dy, matrices, corners.shape[2], ctx.shape) if ctx.needs_input_grad[0] else None
         )
-        return dx, gradients.of_weight(corners, dy_by_cell, ctx.shape)
+        return dx, gradients.of_weight(corners, dy, ctx.shape)
 
 
 def _pool(
@@ -111,7 +111,7 @@ def _cell_moments(
     y: tl.tensor, cell: tl.tensor, X: tl.int32, Y: tl.int32, Z: tl.int32
 ) -> tuple[tl.tensor, tl.tensor]:
     _, exists = voxel_of(cell[:, None], tl.arange(0, 8)[None, :], 0, X, Y, Z)
-    counted = y * exists[:, :, None].to(tl.float32)
+    counted = tl.where(exists[:, :, None], y, 0.0)
     return tl.sum(counted, 1), tl.sum(counted * counted, 1)
 
 

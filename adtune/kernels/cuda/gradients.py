@@ -26,26 +26,19 @@ from adtune.kernels.cuda.channels import compact, row_of
 from adtune.kernels.cuda.launch import Backwards, Doubles, Floats, Kernel, kernel
 from adtune.kernels.engine import Pooled
 
-# Programs that share one fold's weight gradient. Five folds then fill an H100 in whole rounds, and
-# since the number does not depend on theirs, a fold's sums are the same in any company.
-_PROGRAMS = 79
-_FIRST_PROGRAMS = 52
+# Programs that share one fold's weight gradient. Five folds then fill a large GPU, and since the
+# number does not depend on theirs, a fold's sums are the same in any company.
+_PROGRAMS = 104
 
 
-def of_outputs(
-    outputs: Tensor, maxima: Tensor, pooled: Pooled, shape: tuple[int, ...]
-) -> tuple[Tensor, Tensor]:
-    """The gradient of the packed outputs, given that of what was ``pooled`` from them.
-
-    It comes twice: packed, and as (F, B, cells, C, 8), which ``of_weight`` reads twice as fast.
-    """
+def of_outputs(outputs: Tensor, maxima: Tensor, pooled: Pooled, shape: tuple[int, ...]) -> Tensor:
+    """The gradient of the packed outputs, given that of what was ``pooled`` from them."""
     dy = torch.empty_like(outputs)
-    by_cell = dy.new_empty(dy.transpose(2, 3).shape)
     _output_gradient(
-        (math.prod(dy.shape[:3]) * _output_gradient.tiles(dy.shape[3]),), outputs, dy, by_cell, maxima,
+        (math.prod(dy.shape[:3]) * _output_gradient.tiles(dy.shape[3]),), outputs, dy, maxima,
         pooled.maxima.contiguous(), *compact(pooled.sums, pooled.squares), dy.shape[2], *shape,
     )  # fmt: skip
-    return dy, by_cell
+    return dy
 
 
 def of_input(dy: Tensor, matrices: Tensor, channels_in: int, shape: tuple[int, ...]) -> Tensor:
@@ -56,10 +49,10 @@ def of_input(dy: Tensor, matrices: Tensor, channels_in: int, shape: tuple[int, .
     return dx
 
 
-def of_weight(corners: Tensor, dy_by_cell: Tensor, shape: tuple[int, ...]) -> Tensor:
-    _, batch, _, channels, _ = dy_by_cell.shape
-    shares, grid = _share_out(_weight_gradient, _PROGRAMS, corners, channels)
-    _weight_gradient(grid, corners, dy_by_cell, shares, batch, channels, corners.shape[2], *shape)
+def of_weight(corners: Tensor, dy: Tensor, shape: tuple[int, ...]) -> Tensor:
+    batch, channels = dy.shape[1:3]
+    shares, grid = _share_out(_weight_gradient, corners, channels)
+    _weight_gradient(grid, corners, dy, shares, batch, channels, corners.shape[2], *shape)
     return _collect(shares)
 
 
@@ -68,7 +61,7 @@ def of_first_weight(
 ) -> Tensor:
     """``of_outputs`` and ``of_weight`` in one, for a single input channel whose outputs were not kept."""
     batch, channels = maxima.shape[1:3]
-    shares, grid = _share_out(_first_weight_gradient, _FIRST_PROGRAMS, corners, channels)
+    shares, grid = _share_out(_first_weight_gradient, corners, channels)
     _first_weight_gradient(
         grid, corners, matrices, shares, maxima,
         pooled.maxima.contiguous(), *compact(pooled.sums, pooled.squares), batch, channels, *shape,
@@ -76,13 +69,11 @@ def of_first_weight(
     return _collect(shares)
 
 
-def _share_out(
-    worker: Kernel, programs: int, corners: Tensor, channels: int
-) -> tuple[Tensor, tuple[int, int, int]]:
+def _share_out(worker: Kernel, corners: Tensor, channels: int) -> tuple[Tensor, tuple[int, int, int]]:
     """Room for each program's share of the matrices' gradient, and the grid (matrices, shares, folds)."""
     folds, batch, channels_in, cells = corners.shape[:4]
     matrices = group_count(channels) * channels_in
-    count = max(1, min(programs // matrices, batch * worker.tiles(cells) // 4))
+    count = max(1, min(_PROGRAMS // matrices, batch * worker.tiles(cells) // 4))
     shares = corners.new_empty((folds, channels, channels_in, count, 64, 8), dtype=torch.float32)
     return shares, (matrices, count, folds)
 
@@ -98,14 +89,13 @@ def _unpool(
     y: tl.tensor, place: tl.tensor, exists: tl.tensor,
     maximum: tl.tensor, d_maximum: tl.tensor, d_sum: tl.tensor, d_squares: tl.tensor,
 ) -> tl.tensor:  # fmt: skip
-    dy = (d_sum + 2 * d_squares * y) * exists.to(tl.float32)
+    dy = tl.where(exists, d_sum + 2 * d_squares * y, 0.0)
     return tl.where(maximum.to(tl.int32, bitcast=True) & 7 == place, dy + d_maximum, dy)
 
 
 @kernel(tile=256, warps=4)
 def _output_gradient(
-    outputs: Backwards, dy: Backwards, by_cell: Backwards,
-    maxima: Floats, d_maxima: Floats, d_sums: Doubles, d_squares: Doubles,
+    outputs: Backwards, dy: Backwards, maxima: Floats, d_maxima: Floats, d_sums: Doubles, d_squares: Doubles,
     sharing: tl.int32, channels: tl.int32, X: tl.int32, Y: tl.int32, Z: tl.int32, TILE: tl.constexpr,
 ) -> None:  # fmt: skip
     cells = cells_in(X, Y, Z)
@@ -117,13 +107,11 @@ def _output_gradient(
     row = row_of(plane, sharing, channels)
     _, exists = voxel_of(cell, place, 0, X, Y, Z)
     gradient = _unpool(
-        tl.load(outputs + offsets, cell < cells, 0.0).to(tl.float32), place, exists,
+        tl.load(outputs + offsets, cell < cells).to(tl.float32), place, exists,
         tl.load(maxima + pooled, whole, 0.0), tl.load(d_maxima + pooled, whole, 0.0),
         tl.load(d_sums + row).to(tl.float32), tl.load(d_squares + row).to(tl.float32),
     )  # fmt: skip
     tl.store(dy + offsets, gradient, cell < cells)
-    offsets = ((plane // channels * cells + cell) * channels + plane % channels) * 8 + place
-    tl.store(by_cell + offsets, gradient, cell < cells)
 
 
 @kernel(tile=64, warps=4, stages=3)
@@ -165,29 +153,28 @@ def _store_share(
 
 @kernel(tile=64, warps=4, stages=3)
 def _weight_gradient(
-    corners: Backwards, dy_by_cell: Backwards, shares: Floats,
+    corners: Backwards, dy: Backwards, shares: Floats,
     batch: tl.int32, channels: tl.int32, channels_in: tl.int32,
     X: tl.int32, Y: tl.int32, Z: tl.int32, TILE: tl.constexpr,
 ) -> None:  # fmt: skip
     group, source = tl.program_id(0) // channels_in, tl.program_id(0) % channels_in
     cells = cells_in(X, Y, Z)
     tiles = tl.cdiv(cells, TILE)
-    column = group * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    entries = tl.arange(0, TILE)[:, None] * channels * 8 + column
+    place, member = tl.arange(0, COLUMNS) % 8, tl.arange(0, COLUMNS) // 8
     share = tl.zeros((64, COLUMNS), tl.float32)
     for task in range(tl.program_id(1), batch * tiles, tl.num_programs(1)):
         scan = tl.program_id(2).to(tl.int64) * batch + task // tiles
-        first = task % tiles * TILE
-        cell = first + tl.arange(0, TILE)
+        cell = task % tiles * TILE + tl.arange(0, TILE)
         offsets, exists = patches_of(cell, X, Y, Z)
         patches = tl.load(corners + (scan * channels_in + source) * cells * 8 + offsets, exists, 0.0)
-        present = (column // 8 < channels) & (cell < cells)[:, None]
-        dy = tl.load(dy_by_cell + (scan * cells + first) * channels * 8 + entries, present, 0.0)
-        share = tl.dot(patches.T, dy, share)
+        start = (scan * channels + group * GROUP) * cells * 8
+        outputs = (member * cells * 8 + place)[None, :] + cell[:, None] * 8
+        present = (group * GROUP + member < channels)[None, :] & (cell < cells)[:, None]
+        share = tl.dot(patches.T, tl.load(dy + start + outputs, present, 0.0), share)
     _store_share(shares, share.reshape(64, GROUP, 8).permute(1, 0, 2), channels, channels_in)
 
 
-@kernel(tile=64, warps=4, stages=3)
+@kernel(tile=64, warps=4, stages=2)
 def _first_weight_gradient(
     corners: Backwards, matrices: Backwards, shares: Floats,
     maxima: Floats, d_maxima: Floats, d_sums: Doubles, d_squares: Doubles,
