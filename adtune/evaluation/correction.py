@@ -26,9 +26,9 @@ from adtune.evaluation.metrics import resampled_scores, score
 from adtune.evaluation.results import Corrected, Estimate, Scores
 
 RESAMPLES = 2000
-UNSTEERED_TRIALS = 8  # The sampler draws at least these without looking at any score.
+UNSTEERED_TRIALS = 4  # No score steers their settings, and pruning lets them run to their end.
 # A gain below this many times the measured luck counts for nothing. See benchmarks/selection_bias.py.
-LUCK_FACTOR = 2.5
+LUCK_FACTOR = 3.0
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ class PruningRule:
     margin: how far a trial may fall short of the cut and still go on.
     """
 
-    rungs: tuple[float, ...] = (0.125, 0.25, 0.5)
-    keep: float = 0.3
-    peers: int = 2
+    rungs: tuple[float, ...] = (0.125, 0.25)
+    keep: float = 0.1
+    peers: int = 4
     window: int = 1
     margin: float = 0.0
 
