@@ -8,6 +8,7 @@ from typing import Any
 
 _MODULES = {
     "InputError": "errors",
+    "RunError": "errors",
     "cohort": "api.cohort",
     "dashboard": "api.dashboard",
     "demo": "api.demo",
