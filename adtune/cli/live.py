@@ -10,13 +10,17 @@ from rich.text import Text
 
 from adtune.cli.leaderboard import Row, leaderboard, ranked, row_of, spelled
 from adtune.cli.output import figure, progress
+from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
-from adtune.tuning.listeners import EpochReport, Listener
+from adtune.tuning.listeners import EpochReport, Listener, TurnReport
+from adtune.tuning.space import is_fixed, occurrences
+from adtune.tuning.space_syntax import parse_dimensions
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import Links, Params, TrialRecord, leading_trial
 
 _RUNNING_ROWS = 10
 _ENDED_ROWS = 8
+_SILENT_SECONDS = 60  # After which a log hears of a trial that is still running
 
 
 class LiveTable(Listener):
@@ -26,11 +30,15 @@ class LiveTable(Listener):
 
     def search_started(self, ledger: Ledger, links: Links) -> None:
         self._search = ledger.search
-        self._count = self._count_at_start = len(ledger.trials())
+        offered = occurrences(parse_dimensions(ledger.search.definition))
+        self._searched = {key for key, dimension, _ in offered if not is_fixed(dimension)}
+        self._count = len(ledger.trials())
         self._leading = ranked(ledger.trials())[:_ENDED_ROWS]
         self._running: dict[int, Row] = {}
         self._shares: dict[int, float] = {}  # Of each running trial's epochs
+        self._work = 0.0  # Done by this run, in trials
         self._began: float | None = None
+        self._last_line = time.monotonic()
 
     def budget_known(self, trials: int | None, seconds: float) -> None:
         self._budget, self._deadline = trials, time.monotonic() + seconds
@@ -42,24 +50,27 @@ class LiveTable(Listener):
 
     def trial_started(self, number: int, params: Params) -> None:
         self._began = self._began or time.monotonic()
-        self._running[number] = Row(number, "running", "", "", params)
+        self._running[number] = Row(number, "running", "", "", self._chosen(params))
 
     def epoch_ended(self, number: int, report: EpochReport) -> None:
         epochs = f"{report.epoch}/{report.epochs}"
         self._running[number] = replace(self._running[number], epochs=epochs, score=figure(report.score))
-        self._shares[number] = report.epoch / report.epochs
+        self._advance(number, report.epoch, report.epochs)
+
+    def turn_ended(self, number: int, report: TurnReport) -> None:
+        epochs = f"{report.epoch}/{report.epochs} of fold {report.fold}"
+        self._running[number] = replace(self._running[number], epochs=epochs)
+        self._advance(number, (report.fold - 1) * report.epochs + report.epoch, FOLDS * report.epochs)
 
     def trial_ended(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
-        self._shares.pop(record.number, None)
+        self._work += 1 - self._shares.pop(record.number, 0)
         self._count += 1
         self._leading = ranked([*self._leading, record])[:_ENDED_ROWS]
         if self._live is None or record.state == "failed":
             result = record.reason or f"{self._search.metric} {figure(record.score)}"
-            self._console.print(
-                f"Trial {record.number} {record.state} after epoch {record.epochs}: {result} "
-                f"[{spelled(record.params)}]\n  {self._headline()}"
-            )
+            settings = f" [{chosen}]" if (chosen := spelled(self._chosen(record.params))) else ""
+            self._say(f"Trial {record.number} {record.state} after epoch {record.epochs}: {result}{settings}")
 
     def search_ended(self, ledger: Ledger) -> None:
         if self._live is not None:
@@ -68,8 +79,26 @@ class LiveTable(Listener):
 
     def view(self) -> Group:
         """Called on the display's own thread, so it reads copies."""
-        rows = list(self._running.copy().values())[:_RUNNING_ROWS] + [row_of(each) for each in self._leading]
-        return Group(Text(self._headline(), style="bold"), leaderboard(rows, self._search.metric, wrap=False))
+        ended = [replace(row_of(each), params=self._chosen(each.params)) for each in self._leading]
+        rows = list(self._running.copy().values())[:_RUNNING_ROWS] + ended
+        table = leaderboard(rows, self._search.metric, wrap=False)
+        # After a full line, the terminal's echo of Ctrl-C would wrap and leave a row behind.
+        return Group(Text(self._headline(), style="bold"), table, Text())
+
+    def _chosen(self, params: Params) -> Params:
+        """Without the settings that the space fixes."""
+        return {key: value for key, value in params.items() if key in self._searched}
+
+    def _advance(self, number: int, step: int, steps: int) -> None:
+        before = self._shares.get(number, (step - 1) / steps)  # An earlier run may have brought it here.
+        self._shares[number] = max(before, step / steps)
+        self._work += self._shares[number] - before
+        if self._live is None and time.monotonic() - self._last_line >= _SILENT_SECONDS:
+            self._say(f"Trial {number} has ended epoch {self._running[number].epochs}.")
+
+    def _say(self, line: str) -> None:
+        self._last_line = time.monotonic()
+        self._console.print(f"{line}\n  {self._headline()}")
 
     def _headline(self) -> str:
         search, best = self._search, leading_trial(self._leading)
@@ -81,8 +110,7 @@ class LiveTable(Listener):
         return f"{search.name}{' (synthetic)' * search.synthetic}: {', '.join(parts)}"
 
     def _seconds_left(self) -> float:
-        under_way = sum(self._shares.copy().values())
-        done = self._count - self._count_at_start + under_way
-        if self._began is None or self._budget is None or not done:
+        if self._began is None or self._budget is None or not self._work:
             return math.inf
-        return (time.monotonic() - self._began) / done * (self._budget - self._count - under_way)
+        left = self._budget - self._count - sum(self._shares.copy().values())
+        return (time.monotonic() - self._began) / self._work * left

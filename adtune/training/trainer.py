@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -77,7 +77,8 @@ class Trainer:
         self._engine = choose_engine("fused" if fused else "torch", self._device)
         self._captured = on_gpu and engine != "torch"
         self._done = 0
-        self._finished: dict[str, np.ndarray] = {}
+        self._finished: dict[str, np.ndarray] = {}  # The weights of the folds that have had their turn,
+        self._curves: list[list[_GroupEpoch]] = []  # and their epochs.
 
         memory = memory or (torch.cuda.mem_get_info(self._device)[0] if on_gpu else _HOST_MEMORY)
         fold_bytes = estimate(settings, shape, data.classes, len(data.scans)).fold_bytes
@@ -101,11 +102,18 @@ class Trainer:
     def epochs(self) -> Iterator[Epoch]:
         """Folds that do not fit together are trained in turn, and their epochs all come at the end."""
         numbers = range(self._done + 1, self._settings.optimisation.epochs + 1)
-        apart = [] if self.together else [self._train_alone(fold) for fold in range(self._data.fold_count)]
+        list(self.turns())
         for number in numbers:
             parts = self._advance_all(number)
             self._done = number
-            yield self._pool(number, parts or [curve[number - 1] for curve in apart])
+            yield self._pool(number, parts or [curve[number - 1] for curve in self._curves])
+
+    def turns(self) -> Iterator[tuple[int, int]]:
+        """Folds that train in turn give (fold from 0, epoch from 1) as each epoch ends."""
+        if self.together:
+            return
+        for fold in range(len(self._curves), self._data.fold_count):
+            yield from self._train_alone(fold)
 
     def weights(self) -> dict[str, np.ndarray]:
         """All that ``Ensemble`` needs. Until training ends, the arrays may change with it."""
@@ -115,14 +123,26 @@ class Trainer:
         return weights
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """A copy of the state between two epochs, for ``restore``."""
+        """The state between two epochs, for ``restore``. Of folds in turn, it has the finished ones."""
         state = {name: value.to("cpu", copy=True).numpy() for name, value in self._state().items()}
-        return state | {"epochs": np.array([self._done])}
+        for fold, curve in enumerate(self._curves):
+            for field in fields(_GroupEpoch):
+                state[f"curve{fold}.{field.name}"] = np.array([getattr(each, field.name) for each in curve])
+        counts = np.array([len(self._groups), len(self._curves), self._done])
+        return state | self._finished | {"counts": counts}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Where the folds were grouped otherwise, as on another device, the trial starts afresh."""
+        groups, turns, done = snapshot["counts"].tolist()
+        if groups != len(self._groups):
+            return
+        self._done = done
         for name, value in self._state().items():
             value.copy_(torch.tensor(snapshot[name]).view(value.shape))
-        self._done = int(snapshot["epochs"][0])
+        self._finished = {name: value.copy() for name, value in snapshot.items() if name.startswith("fold")}
+        for fold in range(turns):
+            columns = (snapshot[f"curve{fold}.{field.name}"].copy() for field in fields(_GroupEpoch))
+            self._curves.append([_GroupEpoch(*epoch) for epoch in zip(*columns, strict=True)])
 
     def close(self) -> None:
         """Return the trial's memory. Its weights cannot be asked for afterwards."""
@@ -145,15 +165,21 @@ class Trainer:
             seed=self._seed, engine=self._engine, device=self._device, captured=self._captured,
         )  # fmt: skip
 
-    def _train_alone(self, fold: int) -> list[_GroupEpoch]:
-        hold_freed_memory(False)  # The last fold's gaps would not fit this one's blocks exactly.
+    def _train_alone(self, fold: int) -> Iterator[tuple[int, int]]:
+        hold_freed_memory(False)
         group = self._group([fold])
         hold_freed_memory(True)
-        epochs = range(1, self._settings.optimisation.epochs + 1)
-        curve = [_advance(group, epoch, self.threads) for epoch in epochs]
+        curve, last = [], self._settings.optimisation.epochs
+        for epoch in range(1, last + 1):
+            curve.append(_advance(group, epoch, self.threads))
+            if epoch < last:
+                yield fold, epoch
         self._finished |= _fold_weights(group)
+        self._curves.append(curve)
         group.close()
-        return curve
+        del group
+        hold_freed_memory(False)  # A checkpoint needs the room, and the next fold would not fit the gaps.
+        yield fold, last
 
     def _advance_all(self, epoch: int) -> list[_GroupEpoch]:
         if self.threads == 1 or self._device.type != "cpu" or is_fused(self._settings.architecture):
@@ -182,7 +208,7 @@ class Trainer:
             slice_confusion=slice_confusion,
             learning_rate=learning_rate(self._settings.optimisation, number),
             scan_steps=len(data.scans) * (data.fold_count - 1),
-            seconds=sum(part.seconds for part in parts),
+            seconds=float(sum(part.seconds for part in parts)),
         )
 
 

@@ -15,6 +15,7 @@ import ray
 from ray import tune
 
 from adtune.errors import InputError, RunError
+from adtune.tuning.listeners import TurnReport
 from adtune.tuning.messages import Assignment, Failure, Outcome
 from adtune.tuning.runtime import USER_HOME
 from adtune.workspace.ledger import Arrays
@@ -74,7 +75,7 @@ class TrialActor(tune.Trainable):
     def step(self) -> dict[str, Any]:
         return self._greeting | {"outcome": self.advance()}
 
-    def advance(self) -> Outcome | Failure | None:
+    def advance(self) -> Outcome | TurnReport | Failure | None:
         from adtune.tuning.trial import reason_for
 
         try:

@@ -10,7 +10,8 @@ import numpy as np
 
 from adtune.errors import RunError
 from adtune.settings import Settings
-from adtune.tuning.listeners import Listener
+from adtune.tasks import FOLDS
+from adtune.tuning.listeners import Listener, TurnReport
 from adtune.tuning.messages import Failure, Outcome
 from adtune.tuning.pruning import Curve, should_prune
 from adtune.tuning.sampler import Sampler
@@ -43,7 +44,7 @@ class LiveTrial:
     scores: list[float | None] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    next_checkpoint: float = 0.0  # In seconds of training
+    next_checkpoint: float = 0.0  # By time.monotonic
     workers_lost: int = 0
 
 
@@ -100,16 +101,25 @@ class Conductor:
             ]
             trial.losses = stored.pop(_HISTORY + "losses").tolist()
             trial.seconds = stored.pop(_HISTORY + "seconds").tolist()
-        trial.next_checkpoint = sum(trial.seconds) + CHECKPOINT_SECONDS
+        trial.next_checkpoint = time.monotonic() + CHECKPOINT_SECONDS
         for listener in self.listeners:
             listener.trial_started(trial.number, trial.params)
         return stored
 
-    def advance(self, trial: LiveTrial, outcome: Outcome | Failure, worker: Worker) -> bool:
-        """Take in an epoch. True if the trial goes on."""
+    def advance(self, trial: LiveTrial, outcome: Outcome | TurnReport | Failure, worker: Worker) -> bool:
+        """Take in a worker's report. True if the trial goes on."""
         if isinstance(outcome, Failure):
             self.fail(trial, outcome.reason)
             return False
+        if isinstance(outcome, Outcome):
+            return self._take_epoch(trial, outcome, worker)
+        for listener in self.listeners:
+            listener.turn_ended(trial.number, outcome)
+        if outcome.epoch == outcome.epochs and outcome.fold < FOLDS:
+            self._checkpoint_if_due(trial, worker)
+        return True
+
+    def _take_epoch(self, trial: LiveTrial, outcome: Outcome, worker: Worker) -> bool:
         report = outcome.report
         for history in (trial.predictions, trial.scores, trial.losses, trial.seconds):
             del history[report.epoch - 1 :]  # A trial without a checkpoint starts again.
@@ -128,8 +138,8 @@ class Conductor:
         if outcome.interruptible and self.ledger.search.prune and should_prune(curve, others):
             self._end(trial, "pruned", outcome, worker)
             return False
-        if outcome.interruptible and sum(trial.seconds) >= trial.next_checkpoint:
-            self._save_checkpoint(trial, worker)
+        if outcome.interruptible:
+            self._checkpoint_if_due(trial, worker)
         return True
 
     def put_back(self, trial: LiveTrial) -> None:
@@ -182,17 +192,18 @@ class Conductor:
         planned = Settings.from_params(record.params).optimisation.epochs
         self._curves[record.number] = Curve(record.scores, planned)
 
-    def _save_checkpoint(self, trial: LiveTrial, worker: Worker) -> None:
-        began = time.monotonic()
+    def _checkpoint_if_due(self, trial: LiveTrial, worker: Worker) -> None:
+        if (began := time.monotonic()) < trial.next_checkpoint:
+            return
         history = {
-            _HISTORY + "predictions": np.stack(trial.predictions),
+            _HISTORY + "predictions": np.array(trial.predictions),
             _HISTORY + "scores": np.array(trial.scores, dtype=float),
             _HISTORY + "losses": np.array(trial.losses),
             _HISTORY + "seconds": np.array(trial.seconds),
         }
         self.ledger.save_checkpoint(trial.number, worker.snapshot() | history)
         pause = max(CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_COST)
-        trial.next_checkpoint = sum(trial.seconds) + pause
+        trial.next_checkpoint = time.monotonic() + pause
         trial.workers_lost = 0
 
 

@@ -62,7 +62,7 @@ def continuing(
     folder: Path, wanted: SearchRecord, *, trials: int | None, timed: bool = False
 ) -> Iterator[Ledger]:
     """Hold the ledger in ``folder``. Without ``trials``, only time limits a ``timed`` search, and
-    any other keeps the budget that it had.
+    any other keeps the budget that it had. No budget is below the trials that have ended.
     """
     with claiming(folder):
         is_new = not (folder / "search.json").exists()
@@ -75,6 +75,8 @@ def continuing(
             )
         if trials is None and not timed:
             trials = search.trials or wanted.trials
+        if trials is not None and not is_new:
+            trials = max(trials, len(Ledger(folder).trials()))
         ledger = write_ledger(folder, replace(search, trials=trials, last_run=time.time()))
         ledger.tidy()
         try:

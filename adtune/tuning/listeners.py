@@ -19,6 +19,15 @@ class EpochReport:
     seconds: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class TurnReport:
+    """How far folds that run one after another have come. ``fold`` and ``epoch`` count from 1."""
+
+    fold: int
+    epoch: int
+    epochs: int
+
+
 class Listener:
     """Every method is called on the driver's scheduling thread, and must return quickly."""
 
@@ -33,6 +42,9 @@ class Listener:
 
     def epoch_ended(self, number: int, report: EpochReport) -> None:
         """A trial that continues may repeat its last few epochs."""
+
+    def turn_ended(self, number: int, report: TurnReport) -> None:
+        """Only for folds that run one after another, whose scored epochs all follow the last turn."""
 
     def trial_ended(self, record: TrialRecord) -> None:
         """Called once the record is in the ledger."""

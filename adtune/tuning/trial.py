@@ -10,7 +10,7 @@ from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.trainer import Trainer
-from adtune.tuning.listeners import EpochReport
+from adtune.tuning.listeners import EpochReport, TurnReport
 from adtune.tuning.messages import Assignment, Outcome
 
 _USABLE_GPU_MEMORY = 0.85
@@ -50,11 +50,13 @@ class TrialRun:
             memory=memory,
             backbone=backbone,
         )
-        if snapshot is not None and self.trainer.together:
+        if snapshot is not None:
             self.trainer.restore(snapshot)
-        self._epochs = self.trainer.epochs()
+        self._turns, self._epochs = self.trainer.turns(), self.trainer.epochs()
 
-    def advance(self) -> Outcome:
+    def advance(self) -> Outcome | TurnReport:
+        if turn := next(self._turns, None):
+            return TurnReport(fold=turn[0] + 1, epoch=turn[1], epochs=self._planned)
         problem, epoch = self._problem, next(self._epochs)
         # Scored at the precision that is stored, so that the ledger's predictions give the same score.
         predictions = by_subject(epoch.probabilities, problem.scan_subjects).astype(np.float32)

@@ -1,19 +1,26 @@
 import io
+from types import SimpleNamespace
 
+import pytest
 from rich.console import Console
 
 from adtune.cli.live import LiveTable
-from adtune.tuning.listeners import EpochReport
+from adtune.tuning.listeners import EpochReport, TurnReport
 from adtune.workspace.ledger import write_ledger
 from adtune.workspace.ledger_records import Links, SearchRecord, TrialRecord
 
 
-def test_the_table_shows_running_and_ended_trials_the_best_and_the_time_left(tmp_path):
+@pytest.fixture
+def ledger(tmp_path):
     search = SearchRecord(
         name="study", id="", task="ad_nc", space="", metric="auc", seed=0, cohort="", synthetic=True,
         subjects=[], labels=[], folds=[], trials=9, started=0,
+        definition={"depth": [3, 4], "weights": ["hub", "[red]file"], "epochs": 4},
     )  # fmt: skip
-    ledger = write_ledger(tmp_path, search)
+    return write_ledger(tmp_path, search)
+
+
+def test_the_table_shows_running_and_ended_trials_the_best_and_the_time_left(ledger):
     console = Console(file=io.StringIO(), force_terminal=True, width=120, color_system=None)
     table = LiveTable(console)
     table.search_started(ledger, Links())
@@ -29,7 +36,7 @@ def test_the_table_shows_running_and_ended_trials_the_best_and_the_time_left(tmp
 
     with console.capture() as shown:
         console.print(table.view())
-    headline, _, *rows = shown.get().splitlines()
+    headline, _, *rows, _ = shown.get().splitlines()
     assert headline.startswith(
         "study (synthetic): 2 of 9 trials, best so far 0.700 (trial 1, uncorrected), about"
     )
@@ -37,4 +44,26 @@ def test_the_table_shows_running_and_ended_trials_the_best_and_the_time_left(tmp
         ["3", "running", "1/4", "0.600", "weights=[red]file"],
         ["1", "complete", "2", "0.700"],
         ["2", "pruned", "2", "0.900"],
+    ]
+
+
+def test_a_log_hears_of_a_long_trial_that_continues_and_of_no_fixed_setting(ledger, monkeypatch):
+    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
+    monkeypatch.setattr("adtune.cli.live.time", clock)
+    console = Console(file=io.StringIO(), force_terminal=False, markup=False, width=120)
+    table = LiveTable(console)
+    table.search_started(ledger, Links())
+    table.budget_known(1, float("inf"))
+    table.trial_started(1, {})
+    clock.now += 600
+    table.turn_ended(1, TurnReport(fold=4, epoch=1, epochs=4))
+    clock.now += 1
+    table.turn_ended(1, TurnReport(fold=4, epoch=2, epochs=4))
+    params = {"depth": 3, "epochs": 4}
+    table.trial_ended(TrialRecord(number=1, state="complete", params=params, epochs=4, score=0.7))
+
+    assert console.file.getvalue().splitlines()[:3] == [
+        "Trial 1 has ended epoch 1/4 of fold 4.",
+        "  study (synthetic): 0 of 1 trials, about 70 min left",
+        "Trial 1 complete after epoch 4: auc 0.700 [depth=3]",
     ]

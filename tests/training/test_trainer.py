@@ -117,6 +117,15 @@ def test_held_out_scans_and_labels_do_not_reach_their_fold(data):
     assert not np.array_equal(weights[0]["fold1.body.0.weight"], weights[1]["fold1.body.0.weight"])
 
 
+def test_a_snapshot_of_folds_that_were_grouped_otherwise_is_passed_over(data):
+    settings = settings_of(model="cnn2d", batch_size=16)
+    as_on_a_gpu = Trainer(data, settings, seed=0, folds_per_step=5)
+    next(as_on_a_gpu.epochs())
+    resumed = Trainer(data, settings, seed=0)
+    resumed.restore(as_on_a_gpu.snapshot())
+    assert next(resumed.epochs()).number == 1
+
+
 @pytest.mark.parametrize("changes", [{}, {"model": "cnn2d", "batch_size": 16}])
 def test_a_restored_trial_continues_exactly(data, changes):
     settings = settings_of(epochs=3, weight_averaging=1, **EVERYTHING, **changes)

@@ -80,7 +80,12 @@ def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tm
     assert play(Conductor(unpruned, plan.space), 0.1).state == "complete"
 
 
-def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, record, monkeypatch):
+@pytest.mark.parametrize(
+    ("memory", "rest"),
+    [(None, [3]), (1, [(fold, epoch) for fold in (3, 4, 5) for epoch in (1, 2, 3)] + [1, 2, 3])],
+    ids=["together", "in turn"],
+)
+def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, record, monkeypatch, memory, rest):
     monkeypatch.setattr(conducting, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(conducting, "_CHECKPOINT_COST", np.inf)
     problem, scans = inputs_of(record, plan)
@@ -90,22 +95,27 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, recor
         def epoch_ended(self, number, report):
             self.append(report.epoch)
 
-    def train(folder, most=10):
+        def turn_ended(self, number, report):
+            self.append((report.fold, report.epoch))
+
+    def train(folder, until=()):
         epochs = Epochs()
         conductor = Conductor(write_ledger(folder, record), plan.space, [epochs])
         trial, snapshot = begin(conductor)
-        run = TrialRun(Assignment(problem=problem, params=trial.params), volumes, snapshot=snapshot)
-        while conductor.advance(trial, run.advance(), run.trainer) and len(epochs) < most:
+        assignment = Assignment(problem=problem, params=trial.params | {"epochs": 3}, memory=memory)
+        run = TrialRun(assignment, volumes, snapshot=snapshot)
+        while conductor.advance(trial, run.advance(), run.trainer) and epochs[-1] not in until:
             pass
         run.trainer.close()
         return epochs
 
-    assert train(tmp_path / "whole") == list(range(1, 11))
-    assert train(tmp_path / "cut", most=7) == list(range(1, 8))
-    assert train(tmp_path / "cut") == [8, 9, 10]
+    train(tmp_path / "whole")
+    train(tmp_path / "cut", until=[2, (3, 1)])
+    assert train(tmp_path / "cut") == rest
     whole, cut = Ledger(tmp_path / "whole"), Ledger(tmp_path / "cut")
     assert cut.trial(1).losses == whole.trial(1).losses
     np.testing.assert_array_equal(cut.predictions(1), whole.predictions(1))
+    np.testing.assert_equal(cut.weights(1), whole.weights(1))
     assert cut.trial(1).score == score("auc", problem.labels, cut.predictions(1)[-1])
     assert not list((cut.folder / "unfinished").iterdir())
 
@@ -176,6 +186,15 @@ def test_the_budget_is_kept_unless_another_or_a_time_is_given(tmp_path, record):
         with continuing(tmp_path, record, **options) as ledger:
             budgets.append(ledger.search.trials)
     assert budgets == [3, 3, 9, None]
+
+
+def test_a_budget_is_never_below_the_trials_that_have_ended(tmp_path, plan, record):
+    """Else --nested would stand for a smaller search than the one that chose the winner."""
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    play(conductor, 0.6)
+    play(conductor, 0.7)
+    with continuing(tmp_path, record, trials=1) as ledger:
+        assert ledger.search.trials == 2
 
 
 def test_a_task_with_an_absent_class_is_refused(plan):
