@@ -142,9 +142,10 @@ class Dispatcher:
             self.conductor.put_back(trial)
 
     def lose_all(self, error: BaseException) -> None:
-        """Tune gives up as a whole when Ray ends a worker to free memory. The largest trial is blamed."""
-        if self.placements:
-            self.lose(max(self.placements, key=lambda key: self.placements[key].footprint.fold_bytes), error)
+        """Tune gives up as a whole when Ray ends a worker for memory. The largest running trial is blamed."""
+        sizes = {key: (each.threads > 0, each.footprint.fold_bytes) for key, each in self.placements.items()}
+        if sizes:
+            self.lose(max(sizes, key=sizes.__getitem__), error)
         while self.placements:
             self.conductor.put_back(self.placements.popitem()[1].trial)
 
@@ -188,7 +189,10 @@ class Dispatcher:
             )
         if placement.request.gpus and not result["has_gpu"] and not self._warned_of_gpu:
             self._warned_of_gpu = True
-            log.warning(f"PyTorch on {result['hostname']} cannot use its GPU, so its trials run on the CPU.")
+            log.warning(
+                f"PyTorch on {result['hostname']} cannot use its GPU, so its trials run on the CPU. "
+                "Install a build of PyTorch for that GPU, or give --gpus 0 to share out the cores better."
+            )
         placement.actor, placement.node = actor, result["node"]
         if (worker := (result["node"], result["pid"])) not in self._workers:
             self._workers.add(worker)

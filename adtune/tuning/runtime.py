@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import joblib
@@ -145,6 +146,18 @@ def local_cpus(compute: Compute) -> int:
     return min(compute.cpus or present, present)
 
 
+def local_gpus(compute: Compute) -> int | None:
+    """None leaves Ray all that it finds. Given more than ``--gpus``, it would stray onto them."""
+    from ray._private.accelerators import get_accelerator_manager_for_resource
+
+    if not compute.gpus:
+        return compute.gpus
+    manager: Any = get_accelerator_manager_for_resource("GPU")
+    present = manager.get_current_node_num_accelerators()
+    visible = manager.get_current_process_visible_accelerator_ids()
+    return min(compute.gpus, present, present if visible is None else len(visible))
+
+
 def _start(scratch: Path, compute: Compute, cohort_bytes: int) -> str | None:
     import ray
 
@@ -158,7 +171,7 @@ def _start(scratch: Path, compute: Compute, cohort_bytes: int) -> str | None:
         context = ray.init(
             address="local",
             num_cpus=cpus,
-            num_gpus=0 if compute.gpus == 0 else None,
+            num_gpus=local_gpus(compute),
             resources={"TPU": 0},  # Counting them asks a metadata address too.
             object_store_memory=int(min(store, 0.3 * psutil.virtual_memory().total)),
             dashboard_host="127.0.0.1",

@@ -1,5 +1,6 @@
 """How cores are shared out, with recorded calls in place of workers."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from unittest.mock import Mock
 
@@ -89,6 +90,15 @@ def test_workers_that_die_at_their_start_stop_the_search_only_if_that_repeats(di
     with pytest.raises(InputError, match="Workers keep dying as they start: It died"):
         lose_a_node()
     assert dispatcher.conductor.ledger.trials() == []
+
+
+def test_a_lack_of_memory_is_not_blamed_on_a_trial_that_is_still_queued(dispatch):
+    dispatcher = dispatch(9, embedded=False)
+    running, queued = dispatcher.place("a"), dispatcher.place("b")
+    queued.footprint = replace(queued.footprint, fold_bytes=GB)
+    report(dispatcher, "a")
+    dispatcher.lose_all(RuntimeError("The node is low on memory."))
+    assert (running.trial.workers_lost, queued.trial.workers_lost) == (1, 0)
 
 
 def test_a_trial_that_cannot_fit_in_memory_fails_without_trying(dispatch):

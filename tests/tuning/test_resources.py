@@ -14,6 +14,7 @@ from adtune.tuning.resources import (
     places_for,
     request_for,
 )
+from adtune.tuning.runtime import local_gpus
 from adtune.tuning.space_files import load_space
 
 SMALL = Footprint(parameters=20_000, fold_bytes=GB // 10, epoch_flops=1)
@@ -79,3 +80,18 @@ def test_a_forecast_grows_with_the_work():
         "2.5 h",
         "3.0 days",
     ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "visible", "given"),
+    [(None, "0,1", None), (0, "0,1", 0), (1, "0,1", 1), (3, "2,3", 2), (9, None, 4)],
+)
+def test_a_private_ray_is_given_no_more_gpus_than_were_asked_for(monkeypatch, asked, visible, given):
+    from ray._private.accelerators import get_accelerator_manager_for_resource
+
+    manager = get_accelerator_manager_for_resource("GPU")
+    monkeypatch.setattr(manager, "get_current_node_num_accelerators", lambda: 4)
+    monkeypatch.delenv(manager.get_visible_accelerator_ids_env_var(), raising=False)
+    if visible:
+        monkeypatch.setenv(manager.get_visible_accelerator_ids_env_var(), visible)
+    assert local_gpus(Compute(gpus=asked)) == given
