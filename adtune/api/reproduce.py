@@ -11,7 +11,8 @@ from adtune.evaluation.final_test import load_final_test, run_final_tests
 from adtune.evaluation.published import published_rows
 from adtune.reporting.destinations import check_folder
 from adtune.reporting.reproduction import Reproduction, write_reproduction
-from adtune.tracking.mirror import publish
+from adtune.tracking.mirror import Mirror, publish
+from adtune.tracking.signposts import Signposts
 from adtune.tuning.listeners import Listener
 from adtune.tuning.paper_rows import RowSearch, check_subjects, forecast_rows, plan_row, short_digest
 from adtune.tuning.resources import Compute
@@ -50,6 +51,7 @@ def reproduce(
     # Whatever can be refused is refused now, and not hours later.
     check_folder(folder, "--out")
     check_subjects(searches, cohort)
+    listeners = [Signposts(Mirror(home, tracking_uri)), *listeners]
     if waiting := [each for each in searches if not _trial(home, each) or _has_failed(home, each)]:
         fetch_backbones(each.settings.architecture for each in waiting)
         cost = forecast_rows(waiting, cohort).on(local_cpus(Compute(cpus=cpus)), 1)
@@ -57,13 +59,16 @@ def reproduce(
 
     with sharing_ray():
         for each in searches:
+            if each in waiting:
+                row = f"{each.row.paper}, {each.row.task}, {each.row.variant}"
+                log.info(f"Row {waiting.index(each) + 1} of {len(waiting)}: {row}")
             if _has_failed(home, each):  # Its name is fixed, so it can only be tried again in place.
                 shutil.rmtree(search_folder(home, each.name))
             try:
                 search(
                     each.row.task, space=each.row.space, set=each.changes | each.row.choices, name=each.name,
                     seed=seed, cpus=cpus, gpus=gpus, address=address, tracking_uri=tracking_uri,
-                    report=False, listeners=listeners, workspace=home.root,
+                    report=False, announce=False, listeners=listeners, workspace=home.root,
                 )  # fmt: skip
             except RunError:
                 if not _has_failed(home, each):

@@ -5,7 +5,9 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from time import monotonic
 
 from adtune.api.report import write_report
@@ -18,6 +20,7 @@ from adtune.settings import Settings
 from adtune.tasks import FOLDS, classes_of
 from adtune.tracking.exporter import Exporter
 from adtune.tracking.mirror import Mirror
+from adtune.tracking.signposts import Signposts
 from adtune.tuning.conductor import Conductor
 from adtune.tuning.continuing import continuing, new_record
 from adtune.tuning.forecast import forecast
@@ -31,7 +34,6 @@ from adtune.tuning.space_fit import checked_points, idle_keys, with_possible_dep
 from adtune.tuning.space_syntax import TRIALS
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import Ledger, search_folder
-from adtune.workspace.ledger_records import Links
 from adtune.workspace.root import PathLike, open_workspace
 
 __all__ = ["search", "sharing_ray"]
@@ -65,6 +67,7 @@ def search(
     tracking_uri: str | None = None,
     engine: str = "auto",
     report: bool = True,
+    announce: bool = True,
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> SearchStatus:
@@ -72,6 +75,7 @@ def search(
 
     The options are those of the command. ``set`` maps keys to the forms of a search space. ``time`` and
     ``wait`` are seconds, or text such as ``90m``. Calls inside ``with sharing_ray():`` start Ray once.
+    ``report=False`` leaves out the HTML report, and ``announce=False`` the estimate and the links.
     """
     deadline = math.inf if time is None else monotonic() + _seconds(time, "--time")
     compute = Compute(
@@ -104,7 +108,8 @@ def search(
     wanted = new_record(
         name, cohort, task, chosen, metric=check_metric(metric), seed=int(_SEED.check(seed)), prune=prune
     )
-    inner_searches = inner_records(wanted, plan) if nested else []
+    if nested:
+        inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
     mirror = Mirror(place, tracking_uri)
 
     # Inner searches are comparable only if each has the same number of trials.
@@ -114,11 +119,15 @@ def search(
         continuing(search_folder(place, name), wanted, trials=trials, timed=timed) as ledger,
         mirror,
     ):
-        _announce(ledger, plan, nested=nested)
-        with sharing_ray(), Exporter() as exporter:
-            run_search(ledger, plan, [mirror, exporter, _Signposts(mirror), *listeners])
+        if announce:
+            _announce(ledger, plan, nested=nested)
+        signposts = [Signposts(mirror)] if announce else []
+        with ThreadPoolExecutor(1) as importer, sharing_ray(), Exporter() as exporter:
+            run_search(ledger, plan, [mirror, exporter, *signposts, *listeners])
             if nested:
-                run_nested(ledger, inner_searches, plan, listeners)
+                run_nested(ledger, plan, listeners)
+            if report:  # Ending Ray is mostly waiting, which leaves time for the report's slowest import.
+                importer.submit(import_module, "captum.attr")
         summary = summarise(place, ledger)
         if report:
             write_report(place, ledger)
@@ -168,17 +177,6 @@ def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
         f"on {subjects}. "
         f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, trials))}."
     )
-
-
-class _Signposts(Listener):
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
-
-    def search_started(self, ledger: Ledger, links: Links) -> None:
-        if links.dashboard:
-            token = f" (sign in with the token in {links.token_file})" if links.token_file else ""
-            log.info(f"Ray dashboard: {links.dashboard}{token}")
-        log.info(f"MLflow: {self._mirror.link(ledger)}")
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from adtune.tracking.destination import (
     mlflow_environment,
     remember,
 )
-from adtune.tuning.listeners import EpochReport, Listener
+from adtune.tuning.listeners import EpochReport, Listener, TurnReport
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import Links
 from adtune.workspace.root import Workspace
@@ -44,10 +44,12 @@ class Mirror(Listener):
         self._ledger: Ledger | None = None
         self._writer: _Writer | None = None
 
-    def link(self, ledger: Ledger) -> str:
-        """How to see the search in MLflow."""
+    def link(self, ledger: Ledger) -> str | None:
+        """How to see the search in MLflow, unless it is not sent there."""
         uri = self._asked or destination_of(ledger)
-        if uri in (WORKSPACE_STORE, OFF):
+        if uri == OFF:
+            return None
+        if uri == WORKSPACE_STORE:
             return f"adtune dashboard --workspace {shlex.quote(str(self._workspace.root))}"
         return f"mlflow server --backend-store-uri {shlex.quote(uri)}" if uri.startswith(SQLITE) else uri
 
@@ -61,6 +63,9 @@ class Mirror(Listener):
         # Starting only now leaves the cores to the first trial while it starts.
         if writer := self._started_writer():
             writer.send([number, report.epoch, report.loss, report.score])
+
+    def turn_ended(self, number: int, report: TurnReport) -> None:
+        self._started_writer()  # The trial's first scored epoch may be hours away.
 
     def __enter__(self) -> Self:
         return self

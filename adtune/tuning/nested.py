@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from adtune.cohorts.records import task_cohort
-from adtune.errors import InputError
+from adtune.errors import InputError, RunError
 from adtune.evaluation.metrics import by_subject
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
@@ -48,13 +48,11 @@ def inner_records(search: SearchRecord, plan: Plan) -> list[SearchRecord]:
     return records
 
 
-def run_nested(
-    ledger: Ledger, inner_searches: Sequence[SearchRecord], plan: Plan, listeners: Sequence[Listener]
-) -> None:
+def run_nested(ledger: Ledger, plan: Plan, listeners: Sequence[Listener]) -> None:
     """Leaves the outer predictions in the ledger, unless time runs out first."""
     search = ledger.search
     predictions = np.zeros((len(search.subjects), max(search.labels) + 1))
-    for fold, record in enumerate(inner_searches):
+    for fold, record in enumerate(inner_records(search, plan)):
         with continuing(ledger.folder / "nested" / str(fold + 1), record, trials=search.trials) as inner:
             if time.monotonic() < plan.deadline:
                 run_search(inner, plan, listeners)
@@ -83,8 +81,8 @@ def _predict(inner: Ledger, held_out: SearchRecord, plan: Plan) -> np.ndarray:
     """(subjects, classes), by the fold ensemble of the inner search's winner."""
     from adtune.training.ensemble import Ensemble
 
-    winner = inner.winner()
-    assert winner is not None
+    if (winner := inner.winner()) is None:
+        raise RunError(f"No trial of the inner search '{inner.search.name}' is complete. Raise --trials.")
     problem, scans = inputs_of(held_out, plan)
     settings = Settings.from_params(winner.params)
     ensemble = Ensemble(settings, scans.shape, problem.classes, inner.weights(winner.number))

@@ -1,5 +1,7 @@
 import csv
+import logging
 import shutil
+from logging.handlers import BufferingHandler
 
 import pytest
 import timm
@@ -53,12 +55,21 @@ def run(imported_once, tmp_path_factory):
         patch.setattr("adtune.api.reproduce.published_rows", lambda paper, task: rows)
         with pytest.raises(KeyboardInterrupt):
             adtune.reproduce(listeners=watchers[:1], **options)
+        log, notices = logging.getLogger("adtune"), BufferingHandler(100)
+        patch.setattr(log, "handlers", [notices])
+        log.setLevel(logging.INFO)
         results = [adtune.reproduce(listeners=[watcher], **options) for watcher in watchers[1:]]
-    return results, [watcher.started for watcher in watchers]
+        log.setLevel(logging.NOTSET)
+    return results, [watcher.started for watcher in watchers], [each.getMessage() for each in notices.buffer]
+
+
+def test_the_estimate_and_the_links_are_given_once(run):
+    openings = [" ".join(notice.split()[:2]) for notice in run[2] if "no effect" not in notice]
+    assert openings == ["2 of", "Row 1", "Ray dashboard:", "Row 2", "Scoring the"]
 
 
 def test_each_row_is_trained_once_and_the_test_set_opened_once(run):
-    (first, again), trained = run
+    (first, again), trained, _ = run
     assert trained == [2, 2, 0]
     assert again.rows == first.rows
     assert {row.openings for row in again.rows} == {1}

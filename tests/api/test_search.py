@@ -15,6 +15,9 @@ from adtune.evaluation.metrics import score
 from adtune.tuning import conductor
 from adtune.tuning.actor import TrialActor
 from adtune.tuning.listeners import Listener
+from adtune.tuning.messages import Assignment
+from adtune.tuning.running import inputs_of
+from adtune.tuning.trial import TrialRun
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.root import open_workspace
@@ -158,7 +161,20 @@ def test_gpus_that_are_not_there_are_refused_and_leave_the_name_free(search, imp
     assert not (imported / "searches" / "ad_nc").exists()
 
 
-def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imported):
+def run_in_this_process(ledger, plan, listeners):
+    """Five more workers would take far longer to start than the inner searches do to train."""
+    problem, scans = inputs_of(ledger.search, plan)
+    volumes = np.stack([scans.read(index) for index in range(scans.count)])
+    driver = conductor.Conductor(ledger, plan.space, listeners)
+    while trial := driver.peek():
+        run = TrialRun(Assignment(problem=problem, params=driver.take().params), volumes)
+        while driver.advance(trial, run.advance(), run.trainer):
+            pass
+        run.trainer.close()
+
+
+def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imported, monkeypatch):
+    monkeypatch.setattr("adtune.tuning.nested.run_search", run_in_this_process)
     found = search({"normalisation": "image", "learning_rate": 0.01}, nested=True)
     ledger = ledger_of(imported)
     inner = [Ledger(ledger.folder / "nested" / str(fold + 1)) for fold in range(5)]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import mlflow
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -27,9 +28,11 @@ ONLY_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$0" "
 def evaluated(trained_once, fresh_phantom, tmp_path_factory):
     """The workspace, moved after its test set was opened twice, and the second result."""
     first = shutil.copytree(trained_once, tmp_path_factory.mktemp("evaluated") / "first")
+    ledger = open_ledger(open_workspace(first))
+    ledger.save_nested_predictions(np.full((len(ledger.search.subjects), 2), 0.5))
     adtune.report(workspace=first)
     adtune.evaluate(on=fresh_phantom / "cohort.csv", workspace=first)
-    remember(open_ledger(open_workspace(first)), WORKSPACE_STORE)
+    remember(ledger, WORKSPACE_STORE)
     adtune.evaluate(workspace=first)
     moved = first.rename(first.with_name("moved"))
     return open_workspace(moved), adtune.evaluate(workspace=moved)
@@ -53,6 +56,8 @@ def test_the_corrected_score_heads_the_search_and_the_test_has_one_run(evaluated
     assert search.data.tags["mlflow.note.content"] == summary.verdict
     assert search.data.metrics["corrected_balanced_accuracy"] == summary.corrected.balanced_accuracy
     assert search.data.metrics["corrected_auc_low"] == summary.corrected.auc_low
+    assert search.data.metrics["nested_auc"] == 0.5
+    assert "Nested: 0.500" in (open_ledger(workspace).folder / "report.html").read_text()
     assert [artifact.path for artifact in client.list_artifacts(search.info.run_id)] == ["report.html"]
     assert test.data.metrics["test_auc"] == evaluation.metrics["auc"]
     assert test.data.metrics["test_openings"] == 2
