@@ -15,7 +15,6 @@ from adtune.evaluation.correction import bootstrap, corrected_score
 from adtune.workspace.ledger_records import leading_trial
 from benchmarks.simulated_search import Scenario, simulate
 
-# Apart from the seeds on which LUCK_FACTOR was chosen.
 FIRST_SEED = 10_000
 VARIANTS = {
     "no signal, random settings": Scenario(adaptive=False),
