@@ -44,7 +44,9 @@ class SearchRuns:
         trials = self._ledger.trials()
         if trials and all(trial.state == "failed" for trial in trials):
             return "FAILED"
-        return "FINISHED" if summary and not self._ledger.unfinished() else "KILLED"
+        # One that only time limits always ends in the middle of trials.
+        cut_short = self._ledger.search.trials is not None and self._ledger.unfinished()
+        return "FINISHED" if summary and not cut_short else "KILLED"
 
     def _write_search(self, status: Status, summary: Summary | None) -> StoredRun:
         return self._runs.write(search_run(self._ledger, status, summary))

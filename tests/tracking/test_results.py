@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import mlflow
 import numpy as np
@@ -15,10 +16,11 @@ import pytest
 
 import adtune
 from adtune.evaluation.external import load_external_tests
-from adtune.evaluation.summary import cached_summary
+from adtune.evaluation.summary import cached_summary, summarise
 from adtune.tracking.destination import WORKSPACE_STORE, remember
+from adtune.tracking.mirror import catch_up
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.ledger import open_ledger, write_ledger
 from adtune.workspace.root import open_workspace
 
 ONLY_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$0" "$@"']
@@ -62,6 +64,18 @@ def test_the_corrected_score_heads_the_search_and_the_test_has_one_run(evaluated
     assert test.data.metrics["test_auc"] == evaluation.metrics["auc"]
     assert test.data.metrics["test_openings"] == 2
     assert len(client.search_model_versions()) == 1
+
+
+def test_a_search_that_only_time_limits_is_finished_though_trials_were_under_way(trained):
+    workspace = open_workspace(trained)
+    ledger = open_ledger(workspace)
+    ledger = write_ledger(ledger.folder, replace(ledger.search, trials=None))
+    ledger.start_trial(2, ledger.trial(1).params)
+    summarise(workspace, ledger)
+    catch_up(workspace, WORKSPACE_STORE, [ledger.search.name])
+    runs = mlflow.MlflowClient(f"sqlite:///{trained}/mlflow/mlflow.db").search_runs(["1"])
+    statuses = {run.info.run_name.removesuffix(" (synthetic)"): run.info.status for run in runs}
+    assert statuses == {"ad_nc": "FINISHED", "ad_nc trial 1": "FINISHED", "ad_nc trial 2": "KILLED"}
 
 
 def test_the_registered_model_gives_the_final_tests_numbers_from_raw_files(evaluated, uri, monkeypatch):
