@@ -90,32 +90,31 @@ def test_a_mixed_space_in_which_one_trial_diverges(search, imported, tmp_path):
     assert search({"model": models}, task="ad_mci_nc").trials == found.trials
 
 
-@pytest.mark.parametrize("for_memory", [False, True])
-def test_a_killed_worker_costs_no_epoch_and_then_time_ends_the_search(search, monkeypatch, for_memory):
-    if for_memory:  # Tune does not expect the error that Ray gives for a worker it killed to free memory.
-        from ray.air.execution._internal.actor_manager import RayActorManager
-        from ray.exceptions import OutOfMemoryError
+def test_killed_workers_cost_no_epoch_and_then_time_ends_the_search(search, monkeypatch):
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import OutOfMemoryError
 
-        failed = RayActorManager._actor_task_failed
-
-        def relabel(manager, tracked_actor_task, exception):
-            failed(manager, tracked_actor_task, OutOfMemoryError("The node is low on memory."))
-
-        monkeypatch.setattr(RayActorManager, "_actor_task_failed", relabel)
     monkeypatch.setattr(conductor, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(conductor, "_CHECKPOINT_COST", np.inf)
+    failed = RayActorManager._actor_task_failed
+
+    def for_memory(manager, tracked_actor_task, exception):
+        """Tune does not expect the error that Ray gives for a worker it killed to free memory."""
+        failed(manager, tracked_actor_task, OutOfMemoryError("The node is low on memory."))
 
     class Killer(Listener, list):
         def epoch_ended(self, number, report):
             self.append(report.epoch)
-            if self == [1, 2]:
+            if self == [1, 2, 2, 3]:
+                monkeypatch.setattr(RayActorManager, "_actor_task_failed", for_memory)
+            if self in ([1, 2], [1, 2, 2, 3]):
                 for child in psutil.Process().children(recursive=True):
                     if child.name().startswith("ray::TrialActor"):
                         child.kill()
 
     epochs = Killer()
     found = search({"dropout": {"low": 0, "high": 0.5}}, time=0.01, listeners=[epochs])
-    assert epochs == [1, 2, 2, 3]  # It died before it could hand over the second epoch.
+    assert epochs == [1, 2, 2, 3, 3]  # One died before it could hand over a checkpoint, and one its weights.
     assert [(trial.state, len(trial.scores)) for trial in found.trials] == [("complete", 3)]
     assert found.asked is None
 
