@@ -2,7 +2,9 @@
 
 import importlib.util
 from collections import defaultdict
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -87,10 +89,12 @@ def equivalence_checks(family):
     again = probabilities()
     growth = torch.cuda.memory_reserved() - held
     no_room = data.fold_count * estimate(settings, SHAPE, data.classes, len(data.scans)).fold_bytes
+    with nullcontext() if backbone else _full_precision():
+        apart = _gap(probabilities(memory=1), probabilities())
     return [
         Check("run again", _gap(again, first), 0),
         Check("streamed", _gap(probabilities(memory=no_room), first), 0),
-        Check("folds apart", _gap(probabilities(memory=1), first), 0.01),
+        Check("folds apart", apart, 0.01),
         Check("MiB more held after a second trial", growth / 2**20, 0),
     ]
 
@@ -118,6 +122,16 @@ def untrained_backbone(settings):
     torch.manual_seed(0)
     model = timm.create_model(settings.architecture.backbone, num_classes=0)
     return {name: value.numpy() for name, value in model.state_dict().items()}
+
+
+@contextmanager
+def _full_precision():
+    """In bfloat16, the last bit of a dense layer can grow into the second decimal of a probability."""
+    with (
+        mock.patch("adtune.models.stacked.mixed_precision", return_value=nullcontext()),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        yield
 
 
 def _small_trial(family):
