@@ -5,9 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib import import_module
 from time import monotonic
 
 from adtune.api.report import write_report
@@ -122,12 +120,10 @@ def search(
         if announce:
             _announce(ledger, plan, nested=nested)
         signposts = [Signposts(mirror)] if announce else []
-        with ThreadPoolExecutor(1) as importer, sharing_ray(), Exporter() as exporter:
+        with sharing_ray(), Exporter() as exporter:
             run_search(ledger, plan, [mirror, exporter, *signposts, *listeners])
             if nested:
                 run_nested(ledger, plan, listeners)
-            if report:  # Ending Ray is mostly waiting, which leaves time for the report's slowest import.
-                importer.submit(import_module, "captum.attr")
         summary = summarise(place, ledger)
         if report:
             write_report(place, ledger)

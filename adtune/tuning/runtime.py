@@ -1,5 +1,6 @@
 """Starting a Ray that stays on this machine, or joining a cluster."""
 
+import gc
 import logging
 import os
 import secrets
@@ -107,7 +108,7 @@ def _open(stack: ExitStack, compute: Compute, cohort_bytes: int) -> Runtime:
     stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log_ray_message))
     in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     if address := compute.address or (in_job and os.environ.get("RAY_ADDRESS", "auto")):
-        stack.callback(ray.shutdown)
+        stack.callback(_shut_down)
         return Runtime(join(address), scratch, False)
 
     # This is the one way to have Ray listen on loopback alone. It is read from the variable at import.
@@ -139,6 +140,19 @@ def _shut_down(scratch: Path) -> None:
 
 def _log_ray_message(data: Mapping[str, list[str]], ignore_prefix: bool) -> None:
     log.debug("\n".join(data["lines"]))
+
+
+def _shut_down() -> None:
+    """Ray ends the whole process if another thread's garbage collection frees a handle of its meanwhile."""
+    import ray
+
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def local_cpus(compute: Compute) -> int:
