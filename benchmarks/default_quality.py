@@ -68,10 +68,9 @@ def main():
         task = ("mci_nc", "ad_mci", "ad_nc")[seed % 3]
         dataset = phantom_dataset(task, seed=seed, pattern=seed, voxel_size=options.voxel_size)
         winner, share = default_search(dataset, task, seed)
-        figures = winner, papers_recipe(dataset, task), linear_baseline(dataset), dataset.ideal_auc
-        print(
-            f"{task:7} {seed:4} {figures[0]:8.3f} {figures[1]:7.3f} {figures[2]:7.3f} {figures[3]:14.3f} {share:13.0%}"
-        )
+        papers, linear = papers_recipe(dataset, task), linear_baseline(dataset)
+        figures = f"{winner:8.3f} {papers:7.3f} {linear:7.3f} {dataset.ideal_auc:14.3f} {share:13.0%}"
+        print(f"{task:7} {seed:4} {figures}")
 
 
 if __name__ == "__main__":
