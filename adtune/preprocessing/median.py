@@ -9,7 +9,7 @@ def median_of_27(volume: np.ndarray) -> np.ndarray:
     """Edges are replicated. In the flattened volume, each neighbour lies at one fixed offset."""
     padded = np.pad(volume, 1, mode="edge")
     flat = padded.ravel()
-    offsets = np.ravel_multi_index(tuple(np.indices((3, 3, 3)).reshape(3, -1)), padded.shape)
+    offsets = np.arange(padded.size).reshape(padded.shape)[:3, :3, :3].ravel()
     medians = np.empty_like(flat)
     count = len(flat) - offsets[-1]
     for start in range(0, count, _CHUNK):

@@ -1,11 +1,12 @@
 """Replaying a step as one CUDA graph."""
 
-import gc
 from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
 from torch import Tensor
+
+from adtune.training.garbage import collection_paused
 
 
 class Captured:
@@ -41,15 +42,10 @@ class Captured:
         return output
 
     def _capture(self) -> Tensor:
-        collecting = gc.isenabled()
-        gc.disable()  # Freeing an abandoned trial's graph would spoil the capture.
-        try:
-            # Other threads, such as one that polls the GPU's memory, may go on calling CUDA.
-            with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
-                return self._step(*self._inputs)
-        finally:
-            if collecting:
-                gc.enable()
+        # Other threads, such as one that polls the GPU's memory, may go on calling CUDA.
+        capture = torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local")
+        with collection_paused(), capture:  # Freeing an abandoned trial's graph would spoil the capture.
+            return self._step(*self._inputs)
 
 
 @cache

@@ -54,7 +54,7 @@ class Optimiser:
     def _sgd(self, gradients: list[Tensor]) -> None:
         sgd(
             self.parameters, gradients, [*self.state["momentum"]],
-            fused=True, lr=self.rate, momentum=0.9, weight_decay=self.spec.weight_decay,  # type: ignore[arg-type]
+            fused=True, lr=self.rate, momentum=0.9, weight_decay=self.spec.weight_decay,
             dampening=0.0, nesterov=False, maximize=False,
         )  # fmt: skip
 

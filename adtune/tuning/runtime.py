@@ -1,6 +1,5 @@
 """Starting a Ray that stays on this machine, or joining a cluster."""
 
-import gc
 import logging
 import os
 import secrets
@@ -17,6 +16,7 @@ from unittest.mock import patch
 import joblib
 import psutil
 
+from adtune.training.garbage import collection_paused
 from adtune.tuning.joining import join, links_to, users_token
 from adtune.tuning.process import ending_descendants, environment, scratch_folder
 from adtune.tuning.resources import GB, Compute, Node
@@ -108,7 +108,7 @@ def _open(stack: ExitStack, compute: Compute, cohort_bytes: int) -> Runtime:
     stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log_ray_message))
     in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     if address := compute.address or (in_job and os.environ.get("RAY_ADDRESS", "auto")):
-        stack.callback(_shut_down)
+        stack.callback(_shut_down, scratch)
         return Runtime(join(address), scratch, False)
 
     # This is the one way to have Ray listen on loopback alone. It is read from the variable at import.
@@ -134,25 +134,13 @@ def _shut_down(scratch: Path) -> None:
         with suppress(psutil.NoSuchProcess):
             if f"{scratch}/session" in " ".join(child.cmdline()):
                 rays.append(child)
-    with ending_descendants(rays):
+    # Ray ends this process if another thread's garbage collection frees one of its handles meanwhile.
+    with collection_paused(), ending_descendants(rays):
         ray.shutdown(wait_for_processes=True)
 
 
 def _log_ray_message(data: Mapping[str, list[str]], ignore_prefix: bool) -> None:
     log.debug("\n".join(data["lines"]))
-
-
-def _shut_down() -> None:
-    """Ray ends the whole process if another thread's garbage collection frees a handle of its meanwhile."""
-    import ray
-
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        ray.shutdown()
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def local_cpus(compute: Compute) -> int:
