@@ -35,7 +35,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder, workspace = Path(scratch) / "phantom", Path(scratch) / "workspace"
         run("phantom", folder, "--per-class", max(options.scans) // 3 + 1, "--voxel-size", options.voxel_size)
-        lines = (folder / "cohort.csv").read_text().splitlines(keepends=True)
+        lines = (folder / "cohort.csv").read_text("utf-8").splitlines(keepends=True)
         print(
             f"{'scans':>6}{'s':>8}{'ms a scan':>11}{'cpu s':>8}{'again s':>9}{'peak MB':>9}{'cohort MB':>11}"
         )

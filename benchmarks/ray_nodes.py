@@ -77,9 +77,9 @@ class Cluster:
                 stderr=subprocess.STDOUT,
             )
         self._nodes.append(node)
-        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        wait_until(lambda: "Ray runtime started" in log.read_text("utf-8") or node.poll() is not None)
         if node.poll() is not None:
-            raise RuntimeError(f"A node did not start:\n{log.read_text()}")
+            raise RuntimeError(f"A node did not start:\n{log.read_text('utf-8')}")
         return node
 
     def stop(self) -> None:

@@ -26,7 +26,7 @@ class Step:
 def recordings(purpose):
     """Each cohort's trials: for ``choosing`` the defaults, or for ``judging`` them."""
     paths = sorted((CURVES / purpose).glob("*.jsonl"))
-    return {path.stem: [json.loads(line) for line in path.read_text().splitlines()] for path in paths}
+    return {path.stem: [json.loads(line) for line in path.read_text("utf-8").splitlines()] for path in paths}
 
 
 def quality(trial):

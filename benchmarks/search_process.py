@@ -67,7 +67,7 @@ class SearchProcess:
 
     @property
     def output(self) -> str:
-        return self._log.read_text()
+        return self._log.read_text("utf-8")
 
     def trials(self):
         return Ledger(self.folder).trials() if (self.folder / "search.json").exists() else []

@@ -85,7 +85,7 @@ def live_search(system, workspace, trials):
     elapsed = time.perf_counter() - start
     if system == "adtune":
         return elapsed, [trial.seconds for trial in open_ledger(open_workspace(workspace)).trials()]
-    return elapsed, [seconds for _, seconds in json.loads(out.read_text())]
+    return elapsed, [seconds for _, seconds in json.loads(out.read_text("utf-8"))]
 
 
 def mean_progress(trials, system, costs, overhead):

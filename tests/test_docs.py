@@ -22,7 +22,9 @@ def found(pattern):
     return [
         pytest.param(page, match, id=f"{page.stem}-{index}")
         for page in PAGES
-        for index, match in enumerate(re.findall(pattern, page.read_text().replace("\\\n", ""), re.MULTILINE))
+        for index, match in enumerate(
+            re.findall(pattern, page.read_text("utf-8").replace("\\\n", ""), re.MULTILINE)
+        )
     ]
 
 
@@ -58,5 +60,5 @@ def test_links_lead_somewhere(page, link):
     target = page.parent / name if name else page
     assert target.exists()
     if anchor:
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
         assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -107,7 +107,10 @@ def test_each_preset_trains_and_predicts(space, task):
     shape = (32, 32, 2) if space == "paper-2d" else (8, 8, 8) if stride1 else (32, 32, 32)
     backbone = None
     if settings.architecture.model == "transfer":
+        torch.manual_seed(0)
         model = timm.create_model(settings.architecture.backbone, num_classes=0)
+        # With untrained statistics, the features would fade to nothing on their way through.
+        torch.optim.swa_utils.update_bn([torch.rand(4, 3, 32, 32)], model)
         backbone = {name: value.numpy() for name, value in model.state_dict().items()}
     data = generated(2 * classes, shape, classes=classes)  # Two folds
     trainer = Trainer(data, settings, seed=0, backbone=backbone)

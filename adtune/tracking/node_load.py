@@ -26,7 +26,9 @@ def read_nodes(links: Links) -> list[NodeSummary]:
         with requests.Session() as session:
             session.trust_env = False  # The token must not go to a proxy.
             if links.token_file:
-                session.headers["Authorization"] = f"Bearer {Path(links.token_file).read_text().strip()}"
+                session.headers["Authorization"] = (
+                    f"Bearer {Path(links.token_file).read_text('utf-8').strip()}"
+                )
             response = session.get(f"{links.dashboard}/nodes?view=summary", timeout=3)
         response.raise_for_status()
         nodes = response.json()["data"]["summary"]

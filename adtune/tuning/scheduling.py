@@ -112,7 +112,7 @@ class _Scheduler(FIFOScheduler):
 
 def _error_of(trial: Trial) -> BaseException:
     if trial.pickled_error_file is None:
-        _, _, text = Path(trial.error_file).read_text().partition("\n")  # After a heading
+        _, _, text = Path(trial.error_file).read_text("utf-8").partition("\n")  # After a heading
         return RuntimeError(text)
     return cloudpickle.loads(Path(trial.pickled_error_file).read_bytes())  # Tune wrote it just now.
 

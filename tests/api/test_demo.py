@@ -22,7 +22,7 @@ def test_the_demo_runs_in_a_workspace_of_its_own(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["adtune-demo"]
     assert demo["search"]["best"]["metrics"]["auc"] > 0.8
     assert (demo["test"]["subjects"], demo["test"]["openings"], demo["test"]["synthetic"]) == (24, 1, True)
-    assert "synthetic" in Path(demo["report"]).read_text()
+    assert "synthetic" in Path(demo["report"]).read_text("utf-8")
 
 
 def test_the_demo_keeps_out_of_a_real_workspace(imported):

@@ -90,15 +90,15 @@ def test_every_saved_table_says_that_the_cohort_is_not_adni(run):
     result = run[0][0]
     assert len(result.files) == 3 * 5
     for path in result.files:
-        assert "synthetic, not ADNI" in path.read_text()
+        assert "synthetic, not ADNI" in path.read_text("utf-8")
     files = {path.name: path for path in result.files}
     with files["filters-ad_mci.csv"].open(newline="") as file:
         first = next(csv.DictReader(file))
     assert (first["Variant"], first["Measure"], first["Published"]) == ("box", "SEN", "0.6702")
     assert float(first["CV"]) == result.rows[0].metrics["SEN"]
-    assert r"stand\_in.pth" in files["2d-3d-ad_mci.tex"].read_text()
-    assert "slice_step" in files["2d-3d-ad_mci.csv"].read_text()
-    assert "slice_step" not in files["filters-ad_mci.csv"].read_text()
+    assert r"stand\_in.pth" in files["2d-3d-ad_mci.tex"].read_text("utf-8")
+    assert "slice_step" in files["2d-3d-ad_mci.csv"].read_text("utf-8")
+    assert "slice_step" not in files["filters-ad_mci.csv"].read_text("utf-8")
     assert len(result.filters[0].differences) == 1
 
 

@@ -31,7 +31,7 @@ def test_a_default_search_stays_on_loopback(imported, tmp_path, monkeypatch):
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto,sendmsg,sendmmsg"]
     with SearchProcess(imported, "--trials=1", prefix=[*ONLY_LOOPBACK, *strace, "-o", str(trace)]) as search:
         search.finish()
-    calls = re.findall(r'(\w+)\(\d+, .*?sin6?_port=htons\((\d+)\).*?"([\w.:]+)"', trace.read_text())
+    calls = re.findall(r'(\w+)\(\d+, .*?sin6?_port=htons\((\d+)\).*?"([\w.:]+)"', trace.read_text("utf-8"))
     assert {"connect", "bind"} <= {call for call, _, _ in calls}
     assert {address for _, _, address in calls} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "53" not in {port for _, port, _ in calls}

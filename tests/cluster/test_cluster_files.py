@@ -22,7 +22,7 @@ LAUNCHERS = ["on-premises.yaml", "aws.yaml"]
 
 
 def documents(name):
-    return list(yaml.safe_load_all((CLUSTER / name).read_text()))
+    return list(yaml.safe_load_all((CLUSTER / name).read_text("utf-8")))
 
 
 def with_defaults(name):
@@ -86,7 +86,7 @@ def test_the_kuberay_job_wants_a_token_and_hides_the_workspace_from_workers():
 def test_the_search_commands_use_options_that_exist(name):
     search = typer.main.get_command(app).commands["search"]
     known = {option for parameter in search.params for option in parameter.opts}
-    commands = re.findall(r"adtune search( --.*)", (CLUSTER / name).read_text())
+    commands = re.findall(r"adtune search( --.*)", (CLUSTER / name).read_text("utf-8"))
     used = set(re.findall(r"--[a-z-]+", " ".join(commands)))
     assert "--address" in used
     assert used <= known
@@ -102,7 +102,7 @@ def test_the_scripts_pass_shellcheck():
     ("name", "context"), [("Dockerfile", ROOT), ("mlflow/Dockerfile", CLUSTER / "mlflow")]
 )
 def test_an_image_copies_named_paths_that_exist_and_does_not_run_as_root(name, context):
-    text = (CLUSTER / name).read_text()
+    text = (CLUSTER / name).read_text("utf-8")
     sources = [source for line in re.findall(r"^COPY (.*)", text, re.M) for source in line.split()[:-1]]
     assert sources
     assert all((context / source).exists() and source != "." for source in sources)

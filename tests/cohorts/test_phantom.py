@@ -61,7 +61,7 @@ def test_a_users_folder_is_never_written_to(tmp_path):
     (tmp_path / "cohort.csv").write_text("mine")
     with pytest.raises(InputError, match="already holds other files"):
         write_phantom(tmp_path, per_class=1, voxel_size=10)
-    assert (tmp_path / "cohort.csv").read_text() == "mine"
+    assert (tmp_path / "cohort.csv").read_text("utf-8") == "mine"
 
 
 @pytest.mark.parametrize("options", [{"per_class": 0}, {"effect": -1}, {"voxel_size": 0}, {"seed": -1}])

@@ -25,7 +25,7 @@ def test_the_kept_result_names_no_subject(trained, people):
     result = adtune.evaluate(workspace=trained)
     ledger = open_ledger(open_workspace(trained))
     assert load_final_test(ledger).metrics == result.metrics
-    assert "SYN" not in (ledger.folder / "final_test.json").read_text()
+    assert "SYN" not in (ledger.folder / "final_test.json").read_text("utf-8")
 
 
 def test_a_2d_model_of_three_classes_is_also_counted_by_slice(imported, train):

@@ -112,7 +112,7 @@ def test_the_commands_print_users_text_as_it_is(trained, people, tmp_path, monke
 
     shown = run("predict", "=[red]1.nii.gz", "--csv", "out.csv")
     assert all(text in shown for text in ("=[red]1.nii.gz", "test set", "synthetic"))
-    assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith('"\'=[red]1.nii.gz"')
+    assert (tmp_path / "out.csv").read_text("utf-8").splitlines()[1].startswith('"\'=[red]1.nii.gz"')
     assert "opened 2 times" in run("evaluate")
     assert {"subjects", "metrics", "openings"} <= set(json.loads(run("evaluate", "--json")))
 
@@ -128,7 +128,7 @@ def test_a_csv_file_replaces_an_earlier_one_and_never_a_scan_or_a_table(trained,
     assert (scan.read_bytes(), table.read_bytes()) == before
     for count in (2, 1):
         adtune.predict([source] * count, csv=tmp_path / "out.csv", workspace=trained)
-    assert len((tmp_path / "out.csv").read_text().splitlines()) == 2
+    assert len((tmp_path / "out.csv").read_text("utf-8").splitlines()) == 2
 
 
 def test_results_that_have_nowhere_to_go_cost_no_opening(trained, people, table_of, tmp_path):

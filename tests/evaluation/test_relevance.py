@@ -66,6 +66,6 @@ def test_a_transfer_model_is_exported_whole_and_explains_a_scan(imported, train,
     train(imported, **transfer, slice_step=4, batch_size=32, epochs=1)
     backbone.unlink()
     model = adtune.export(tmp_path / "model", workspace=imported).path
-    assert "private-name" not in (model / "model.json").read_text()
+    assert "private-name" not in (model / "model.json").read_text("utf-8")
     result = adtune.explain(people["cv"].scans[0].source, model=model, out=tmp_path, workspace=imported)
     assert nibabel.load(result.scans[0].map).get_fdata().any()

@@ -169,4 +169,4 @@ def test_it_never_replaces_a_file_of_another_kind(trained, tmp_path):
     for options in ({"out": table}, {"figures": table}):
         with pytest.raises(adtune.InputError, match="must name a f"):
             adtune.report(workspace=trained, **options)
-    assert table.read_text() == "precious"
+    assert table.read_text("utf-8") == "precious"

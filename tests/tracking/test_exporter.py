@@ -97,8 +97,10 @@ def test_the_address_can_be_turned_off_and_a_wrong_one_is_refused(new_ledger, mo
 
 
 def test_grafana_is_provisioned_with_the_data_source_that_its_panels_name():
-    sources = yaml.safe_load((DASHBOARDS / "grafana/provisioning/datasources/prometheus.yaml").read_text())
-    panels = json.loads((DASHBOARDS / "grafana/dashboards/adtune.json").read_text())["panels"]
+    sources = yaml.safe_load(
+        (DASHBOARDS / "grafana/provisioning/datasources/prometheus.yaml").read_text("utf-8")
+    )
+    panels = json.loads((DASHBOARDS / "grafana/dashboards/adtune.json").read_text("utf-8"))["panels"]
     assert {panel["datasource"]["uid"] for panel in panels} == {sources["datasources"][0]["uid"]}
 
 
@@ -132,7 +134,7 @@ def test_every_panels_query_finds_the_search_in_a_real_prometheus(
         report_epoch(exporter, 2, 1, 0.5)
         return any(query(panels["Scans a second"]).values())
 
-    dashboard = json.loads((DASHBOARDS / "grafana/dashboards/adtune.json").read_text())
+    dashboard = json.loads((DASHBOARDS / "grafana/dashboards/adtune.json").read_text("utf-8"))
     panels = {panel["title"]: panel for panel in dashboard["panels"]}
     with Exporter() as exporter, running(command, stderr=subprocess.DEVNULL):
         exporter.search_started(new_ledger("watched"), gpu_cluster)

@@ -72,7 +72,7 @@ def test_a_running_search_is_seen_in_both_dashboards_through_tunnels(
         assert requests.get(f"{live.ray}/nodes?view=summary").status_code == 401
         with tunnel(live.ray) as ray:
             page.goto(f"{ray}/#/jobs/01000000")
-            page.fill("input[type=password]", Path(live.token_file).read_text())
+            page.fill("input[type=password]", Path(live.token_file).read_text("utf-8"))
             with page.expect_navigation():
                 page.keyboard.press("Enter")
             page.get_by_text("Task Table").click()

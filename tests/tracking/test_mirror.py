@@ -207,7 +207,7 @@ def test_a_copied_workspace_keeps_its_artifacts_to_itself(workspace, new_ledger,
     (copy.root / "searches/mci_nc/report.html").write_text("second")
     catch_up(copy, WORKSPACE_STORE, ["mci_nc"])
     for place, text in ((workspace, "first"), (copy, "second")):
-        assert [path.read_text() for path in place.root.glob("mlflow/**/report.html")] == [text]
+        assert [path.read_text("utf-8") for path in place.root.glob("mlflow/**/report.html")] == [text]
 
 
 def test_a_server_that_never_answers_holds_up_no_epoch(

@@ -59,7 +59,7 @@ def test_the_corrected_score_heads_the_search_and_the_test_has_one_run(evaluated
     assert search.data.metrics["corrected_balanced_accuracy"] == summary.corrected.balanced_accuracy
     assert search.data.metrics["corrected_auc_low"] == summary.corrected.auc_low
     assert search.data.metrics["nested_auc"] == 0.5
-    assert "Nested: 0.500" in (open_ledger(workspace).folder / "report.html").read_text()
+    assert "Nested: 0.500" in (open_ledger(workspace).folder / "report.html").read_text("utf-8")
     assert [artifact.path for artifact in client.list_artifacts(search.info.run_id)] == ["report.html"]
     assert test.data.metrics["test_auc"] == evaluation.metrics["auc"]
     assert test.data.metrics["test_openings"] == 2
@@ -115,6 +115,6 @@ def test_rebuilding_and_serving_the_store_stays_on_loopback_and_ends_with_the_co
         (dashboard,) = psutil.Process(tracer.pid).children()
         dashboard.kill()
         tracer.wait(timeout=240)  # strace waits for every process that the command started.
-    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text("utf-8")))
     assert addresses - {"::1"} == {"127.0.0.1"}
     assert len(list(workspace.glob("mlflow/**/MLmodel"))) == 1

@@ -168,7 +168,7 @@ def test_draws_are_valid_and_a_space_survives_being_written(name, seed):
 
 def test_the_docs_list_every_key_as_it_is():
     rows = re.findall(
-        r"^\| `(\w+)` \| (.*?) \| `(.*?)` \| (.*?) \| (.*?) ?\|$", DOCS.read_text(), re.MULTILINE
+        r"^\| `(\w+)` \| (.*?) \| `(.*?)` \| (.*?) \| (.*?) ?\|$", DOCS.read_text("utf-8"), re.MULTILINE
     )
     assert [row[0] for row in rows] == list(KEYS)
     for name, values, default, meaning, only_with in rows:
@@ -184,7 +184,7 @@ def test_the_docs_list_every_key_as_it_is():
 
 
 def test_the_docs_name_every_shipped_space_and_their_examples_run(space_of):
-    text = DOCS.read_text()
+    text = DOCS.read_text("utf-8")
     assert [name for name in shipped_spaces() if f"| `{name}` |" not in text] == []
     examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     assert examples
