@@ -104,7 +104,7 @@ def test_the_order_of_layers(space, task, layers):
 def test_each_preset_trains_and_predicts(space, task):
     settings, classes = preset(space, task, epochs=1), len(TASKS[task])
     stride1 = settings.architecture.block == "stride1"
-    shape = (32, 32, 2) if space == "paper-2d" else (8, 8, 8) if stride1 else (32, 32, 32)
+    shape = (32, 32, 4) if space == "paper-2d" else (8, 8, 8) if stride1 else (32, 32, 32)
     backbone = None
     if settings.architecture.model == "transfer":
         torch.manual_seed(0)
