@@ -3,6 +3,7 @@
 *Stock* is Ray Tune, Optuna and MLflow's callback around five ``nn.Sequential`` folds, with no pruning.
 *Expert* adds tuned PyTorch, reused actors and ASHA. Both are handed scans that are filtered already, and a
 Ray that stays on this machine; the expert's process must start with the allocator settings ``TUNED``.
+Both leave out weight averaging, which saves them a little time.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import json
 import math
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +112,10 @@ def epochs_of(settings, data, *, tuned):
         yield roc_auc_score(labels[torch.cat(held_out)], pooled)
 
 
+def suggest(space, trial):
+    return space.walk(partial(_suggest, trial))
+
+
 def run(workspace, task, trials, *, expert):
     """A live search. Gives each trial's epochs, and the seconds that it spent training."""
     from ray import tune
@@ -130,9 +136,6 @@ def run(workspace, task, trials, *, expert):
         for auc in epochs_of(settings, cohorts[settings.filter.filter], tuned=expert):
             tune.report({"auc": auc, "training": time.perf_counter() - start})
 
-    def suggest(trial):
-        return space.walk(lambda axis: _suggest(trial, axis))
-
     with sharing_ray():
         scratch = current_runtime(Compute(), sum(data.scans.nbytes for data in cohorts.values())).scratch
         results = tune.Tuner(
@@ -141,7 +144,7 @@ def run(workspace, task, trials, *, expert):
                 metric="auc",
                 mode="max",
                 num_samples=trials,
-                search_alg=OptunaSearch(suggest, metric="auc", mode="max", seed=0),
+                search_alg=OptunaSearch(partial(suggest, space), metric="auc", mode="max", seed=0),
                 scheduler=ASHAScheduler(**ASHA) if expert else None,
                 reuse_actors=expert,
                 max_concurrent_trials=local_cpus(Compute()),

@@ -132,7 +132,8 @@ def main():
     print("\nTimes less than the peer. A: whole search against whole search. B: adtune's time to the peer's")
     print("winner, against the peer's whole search. C: the same, against the peer's own time to that level.")
     print(f"{'Cohort':16} {'Peer':7} {'Its AUC':>7} {'Ours':>6} {'A':>7} {'B':>7} {'C':>7}")
-    for name, trials in recordings("judging").items():
+    phantoms = {name: trials for name, trials in recordings("judging").items() if trials[0]["fresh"]}
+    for name, trials in phantoms.items():
         progress = {
             system: mean_progress(trials, system, costs[system], overheads[system]) for system in STOPS
         }

@@ -13,12 +13,12 @@ from adtune.training.footprint import estimate
 from adtune.tuning.resources import GB, host_bytes
 
 # What one recent core sustains.
-_FUSED_FLOPS = 120e9
+_FUSED_FLOPS = 180e9
 _PLAIN_3D_FLOPS = 30e9
 _PLAIN_2D_FLOPS = 60e9
 _SECONDS_PER_UPDATED_WEIGHT = 2e-9
 
-_PRUNED_SHARE_OF_EPOCHS = 0.4
+_PRUNED_SHARE_OF_EPOCHS = 0.33
 _TRIALS_TO_PRUNE = 8
 _DRIVER_AND_RAY_BYTES = 1.2 * GB
 
