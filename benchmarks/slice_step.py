@@ -15,6 +15,7 @@ from adtune.settings import Settings
 from adtune.training.trainer import Trainer
 from adtune.tuning.space_files import load_space
 from benchmarks.cpu_step import PAPERS, TUNED, milliseconds, shortest
+from benchmarks.gpu_paths import untrained_backbone
 from benchmarks.volumes import generated
 
 BATCH, SCANS, EPOCHS = 16, 5, 2
@@ -65,10 +66,8 @@ def pytorch_seconds(name, tuned):
 
 def adtune_seconds(name):
     [params] = load_space("paper-2d", NETWORKS[name], {"epochs": EPOCHS}).grid(1)
-    settings, backbone = Settings.from_params(params), None
-    if name == "Xception":
-        model = timm.create_model("legacy_xception", num_classes=0)
-        backbone = {key: value.numpy() for key, value in model.state_dict().items()}
+    settings = Settings.from_params(params)
+    backbone = untrained_backbone(settings)
     data = generated(2 * SCANS, (*PAPERS[:2], 2 * BATCH))
     start = time.process_time()
     steps = sum(epoch.scan_steps for epoch in Trainer(data, settings, seed=0, backbone=backbone).epochs())

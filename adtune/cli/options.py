@@ -17,3 +17,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as on
 SearchArgument = Annotated[
     str | None, typer.Argument(metavar="[NAME]", help="The search. Default: the latest one.")
 ]
+CpusOption = Annotated[int | None, typer.Option(metavar="N", help="Use at most this many cores.")]
+GpusOption = Annotated[int | None, typer.Option(metavar="N", help="Use at most this many GPUs.")]
+AddressOption = Annotated[str | None, typer.Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")]
+TrackingOption = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="An MLflow server, or 'none'. Default: the workspace's store."),
+]

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.options import (
+    AddressOption,
+    CpusOption,
+    GpusOption,
+    JsonOption,
+    TrackingOption,
+    WorkspaceOption,
+)
 from adtune.cli.output import emit, results
 from adtune.cli.search import parse_overrides
 from adtune.tasks import TASKS
 
 if TYPE_CHECKING:
     from adtune.reporting.reproduction import Reproduction
-
-_AS_SEARCH = "As for search."
 
 
 def reproduce(
@@ -24,10 +29,10 @@ def reproduce(
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Decides the folds and training.")] = 0,
     out: Annotated[Path | None, Option(metavar="DIR", help="For the tables. Default: the workspace.")] = None,
-    cpus: Annotated[int | None, Option(metavar="N", help=_AS_SEARCH)] = None,
-    gpus: Annotated[int | None, Option(metavar="N", help=_AS_SEARCH)] = None,
-    address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help=_AS_SEARCH)] = None,
-    tracking_uri: Annotated[str | None, Option(metavar="URI", help=_AS_SEARCH)] = None,
+    cpus: CpusOption = None,
+    gpus: GpusOption = None,
+    address: AddressOption = None,
+    tracking_uri: TrackingOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:

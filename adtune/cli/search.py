@@ -4,7 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.options import (
+    AddressOption,
+    CpusOption,
+    GpusOption,
+    JsonOption,
+    TrackingOption,
+    WorkspaceOption,
+)
 from adtune.cli.output import emit
 from adtune.cli.status import show_status
 from adtune.errors import InputError
@@ -31,17 +38,15 @@ def search(
     nested: Annotated[
         bool, Option("--nested", help="Add nested cross-validation, at five times the cost.")
     ] = False,
-    cpus: Annotated[int | None, Option(metavar="N", help="Use at most this many cores.")] = None,
-    gpus: Annotated[int | None, Option(metavar="N", help="Use at most this many GPUs.")] = None,
+    cpus: CpusOption = None,
+    gpus: GpusOption = None,
     cpus_per_trial: Annotated[int | None, Option(metavar="N", help="Default: by the model's size.")] = None,
     gpus_per_trial: Annotated[float | None, Option(metavar="SHARE", help="Default: 0.25, 0.5 or 1.")] = None,
-    address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")] = None,
+    address: AddressOption = None,
     wait: Annotated[
         str, Option(metavar="10m", help="How long a cluster may lack a node for a trial.")
     ] = "30s",
-    tracking_uri: Annotated[
-        str | None, Option(metavar="URI", help="An MLflow server, or 'none'. Default: the workspace's store.")
-    ] = None,
+    tracking_uri: TrackingOption = None,
     engine: Annotated[
         str, Option(metavar="auto|fused|torch", help="Fused kernels, or plain PyTorch.")
     ] = "auto",
