@@ -1,4 +1,4 @@
-"""From tables and a folder of scans to a list of labelled scans. No scan is opened here."""
+"""From tables and a folder of scans to a list of labelled scans. No voxel is read here."""
 
 import logging
 from collections import Counter, defaultdict

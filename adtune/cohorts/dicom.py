@@ -1,9 +1,11 @@
 """Reading a DICOM series, through SimpleITK."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -17,6 +19,13 @@ MAX_SLICE_VOXELS = 1024**2
 # DICOM's axes point left and back, and NIfTI's right and front.
 _TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SERIES, _ACQUIRED_DATE, _ACQUIRED_TIME, _DURATION_MS = "0020|000e", "0008|0022", "0008|0032", "0018|1242"
+_MODALITY, _SERIES_DESCRIPTION = "0008|0060", "0008|103e"
+
+# The tracer is named inside a sequence, (0054,0016), and SimpleITK passes over sequences. These find its
+# Radiopharmaceutical (0018,0031) and Code Meaning (0008,0104): a tag, perhaps its type, and a length.
+_TRACER_SEQUENCE = b"\x54\x00\x16\x00"
+_TRACER_NAME = re.compile(rb"(?:\x18\x00\x31\x00|\x08\x00\x04\x01)(?:LO(.)\x00|(.)\x00\x00\x00)", re.DOTALL)
+_MOST_HEADER_BYTES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +40,23 @@ class _Slice:
     duration: float
 
 
+def is_series(path: Path) -> bool:
+    """A series is given as its folder, or as one of its files."""
+    return path.is_dir() or path.name.lower().endswith(SUFFIXES)
+
+
+def series_files(path: Path) -> list[Path]:
+    """All the files in the series' folder, DICOM or not."""
+    return [file for file in sorted((path if path.is_dir() else path.parent).iterdir()) if file.is_file()]
+
+
 def read_series(path: Path, window: Window | None) -> nibabel.Nifti1Image:
-    """The series in a folder, or in the folder of one of its files, with its frames averaged."""
-    folder = path if path.is_dir() else path.parent
-    files = [file for file in sorted(folder.iterdir()) if file.is_file() and is_dicom(file)]
+    """The series, with its frames averaged."""
+    files = list(filter(is_dicom, series_files(path)))
     if not files:
         raise ScanError(path, "it holds no DICOM files. Give a scan's file, or the folder of one series.")
     try:
-        return _assemble(path, [_describe(file) for file in files], window)
+        return _assemble(path, [_slice_in(file) for file in files], window)
     except RuntimeError as error:
         raise ScanError(path, f"its DICOM files cannot be read ({str(error).splitlines()[-1]}).") from error
 
@@ -48,14 +66,36 @@ def is_dicom(file: Path) -> bool:
         return content.read(132)[128:] == b"DICM" and file.name != "DICOMDIR"
 
 
-def _describe(file: Path) -> _Slice:
+def describe_series(path: Path) -> tuple[str, list[str]]:
+    """The series' modality, and the texts that may name its tracer. Both are empty if it cannot be read."""
+    try:
+        file = next(filter(is_dicom, series_files(path)))
+        _, tags = _read_header(file)
+        with file.open("rb") as content:
+            _, _, sequence = content.read(_MOST_HEADER_BYTES).partition(_TRACER_SEQUENCE)
+    except (StopIteration, OSError, RuntimeError):
+        return "", []
+    names = [
+        sequence[found.end() : found.end() + ord(found[1] or found[2])].decode("latin-1")
+        for found in _TRACER_NAME.finditer(sequence)
+    ]
+    return tags[_MODALITY], [*names, tags[_SERIES_DESCRIPTION]]
+
+
+def _read_header(file: Path) -> tuple[Any, defaultdict[str, str]]:
+    """SimpleITK's reader, and the tags, of which a missing one is empty."""
     import SimpleITK
 
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("GDCMImageIO")
     reader.SetFileName(str(file))
     reader.ReadImageInformation()
-    tags = defaultdict(str, {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()})
+    tags = {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()}
+    return reader, defaultdict(str, tags)
+
+
+def _slice_in(file: Path) -> _Slice:
+    reader, tags = _read_header(file)
     affine = np.eye(4)
     affine[:3, :3] = np.reshape(reader.GetDirection(), (3, 3)) * reader.GetSpacing()
     affine[:3, 3] = reader.GetOrigin()

@@ -4,7 +4,14 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
+from nibabel import ecat
+from nibabel.wrapstruct import WrapStructError
+
+from adtune.cohorts import dicom
 from adtune.cohorts.candidates import Candidate
 from adtune.cohorts.columns import plain
 from adtune.cohorts.frames import read_sidecar
@@ -15,11 +22,11 @@ log = logging.getLogger(__name__)
 
 FDG = "FDG"
 _TRACERS = {
-    "AV1451": r"av[-_ ]?1451|flortaucipir|ftp|t807",
-    "AV45": r"av[-_ ]?45|florbetapir",
-    "FBB": r"fbb|florbetaben",
-    "PIB": r"pib",
-    "FMM": r"fmm|flutemetamol",
+    "AV1451": r"av[-_ ]?1451|flortaucipir|tauvid|ftp|t807",
+    "AV45": r"av[-_ ]?45|florbetapir|amyvid",
+    "FBB": r"fbb|florbetaben|neuraceq",
+    "PIB": r"pib|pittsburgh",
+    "FMM": r"fmm|flutemetamol|vizamyl",
     "NAV4694": r"nav[-_ ]?4694",
     "MK6240": r"mk[-_ ]?6240",
     "PI2620": r"pi[-_ ]?2620",
@@ -31,6 +38,8 @@ _TRACERS = {
 # MRI. MRI is no tracer, but it must be kept apart in just the same way.
 _HINTS = {"AV45": r"(?<!rec-)fbp", "MRI": r"(?<!pet.)mri?|mp[-_]?rage|t1w|flair"}
 _PET = re.compile(r"pet|^pt$", re.IGNORECASE)
+# DICOM's other codes, such as OT for "other", are also given to PET that was converted.
+_OTHER_MODALITIES = {"CT": "CT", "MR": "MRI"}
 
 
 def keep_one_tracer(
@@ -65,13 +74,29 @@ def _tracer_of(candidate: Candidate, findings: Findings) -> str:
     if entity := re.search(r"_trc-([A-Za-z\d]+)", candidate.name):
         return _spelling(entity[1])
     try:
-        stated = read_sidecar(candidate.path).get("TracerName") or (row and row.tracer)
+        sidecar = read_sidecar(candidate.path)
     except ScanError as error:
         findings.problems.append(error.note)
-        stated = ""
-    if stated:
+        sidecar = {}
+    if stated := sidecar.get("TracerName") or (row and row.tracer):
         return _spelling(str(stated))
-    return _first_named(_TRACERS, candidate.descriptions) or _first_named(_HINTS, candidate.descriptions)
+    named = _first_named(_TRACERS, candidate.descriptions) or _first_named(_HINTS, candidate.descriptions)
+    # A scanner's header often says FDG only because that is its default, so it overrules no other tracer.
+    return (_in_header(candidate.path, sidecar) or named) if named in ("", FDG) else named
+
+
+def _in_header(path: Path, sidecar: Mapping[str, Any]) -> str:
+    """The known tracer or other modality that the scanner recorded. Damage is for ``read_scan`` to tell."""
+    texts = [str(sidecar.get("Radiopharmaceutical", ""))]  # As dcm2niix copies it
+    with suppress(OSError, WrapStructError):
+        if dicom.is_series(path):
+            modality, texts = dicom.describe_series(path)
+            if modality in _OTHER_MODALITIES:
+                return _OTHER_MODALITIES[modality]
+        elif path.suffix.lower() == ".v":
+            with path.open("rb") as file:
+                texts = [ecat.EcatHeader.from_fileobj(file)["radiopharmaceutical"].item().decode("latin-1")]
+    return _first_named(_TRACERS, [", ".join(texts)])
 
 
 def _spelling(tracer: str) -> str:
