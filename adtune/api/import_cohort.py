@@ -1,7 +1,7 @@
 """Importing tables and scans into a workspace."""
 
+import os
 from collections.abc import Mapping, Sequence
-from os import PathLike as OsPathLike
 from pathlib import Path
 
 from adtune.api.cohort import summarise_cohort
@@ -59,15 +59,15 @@ def import_cohort(
     window = parse_window(frames) if frames else None
     wishes = Wishes(
         align=align,
-        template=Path(template) if template else None,
-        reference=str(reference),
+        template=Path(template).expanduser() if template else None,
+        reference=os.path.expanduser(reference),  # noqa: PTH111 (Path would turn the file ./brain into brain)
         voxel_size=voxel_size,
         window=window,
         assume_orientation=assume_orientation,
     )
     rule = SplitRule(test_fraction, cv_per_class, seed)
     home = find_workspace(workspace)
-    collection = gather([tables] if isinstance(tables, str | OsPathLike) else tables, images, selection)
+    collection = gather([tables] if isinstance(tables, str | os.PathLike) else tables, images, selection)
 
     if dry_run:
         history = load_history(home)

@@ -34,6 +34,10 @@ class Grid:
         """The voxel centres along each axis of an upright grid."""
         return [self.affine[a, 3] + self.affine[a, a] * np.arange(self.shape[a]) for a in range(3)]
 
+    def scaled(self, factor: float) -> "Grid":
+        """The same voxels, measured in a unit that is ``factor`` times smaller."""
+        return Grid(self.shape, np.diag([factor, factor, factor, 1]) @ self.affine)
+
     def same_as(self, other: "Grid") -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=0.01)
 

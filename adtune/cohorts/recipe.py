@@ -13,7 +13,7 @@ from adtune.cohorts.frames import Window
 from adtune.cohorts.grids import Grid, resample
 from adtune.cohorts.likeness import Reference, thumbnail
 from adtune.cohorts.records import ScanError
-from adtune.cohorts.scans import RawScan
+from adtune.cohorts.scans import MIN_EXTENT_MM, RawScan
 from adtune.errors import InputError
 from adtune.preprocessing.intensity import foreground, scale_intensity
 
@@ -99,14 +99,16 @@ class Recipe:
             raise UnusableScan(path, BLANK)
         if not scan.oriented and not self.assume_orientation:
             raise ScanError(path, UNORIENTED)
-        transform = np.eye(4)
-        volume = resample(scan.volume, scan.grid, self.grid)
+        # A cohort's own grid can be in metres, where its headers' unit was missing or went unread.
+        in_metres = self.grid.extent_mm.max() <= MIN_EXTENT_MM < scan.grid.extent_mm.max()
+        grid, transform = self.grid.scaled(1000) if in_metres else self.grid, np.eye(4)
+        volume = resample(scan.volume, scan.grid, grid)
         registered = self.alignment == REGISTER or (
             self.alignment == RESAMPLE and not self.fits_template(thumbnail(volume, self.grid))
         )
         if registered:
             transform = self._register(path, scan)
-            volume = resample(scan.volume, scan.grid, self.grid, transform)
+            volume = resample(scan.volume, scan.grid, grid, transform)
         try:
             volume = scale_intensity(volume, foreground(volume) if self.region is None else self.region)
         except InputError as error:
@@ -116,7 +118,7 @@ class Recipe:
         if registered and self.template_reference.compare(picture).correlation < _REGISTERED_CORRELATION:
             raise UnusableScan(path, "registration failed: the result does not look like the template.")
         return PreparedScan(
-            volume, signature, picture, self.grid, scan.stored, transform, registered, scan.synthetic
+            volume, signature, picture, grid, scan.stored, transform, registered, scan.synthetic
         )
 
     def _register(self, path: Path, scan: RawScan) -> np.ndarray:

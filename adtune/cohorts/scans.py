@@ -24,9 +24,10 @@ from adtune.cohorts.records import ScanError
 SYNTHETIC_MARK = "adtune phantom (synthetic)"
 MAX_VOXELS = 2**27
 MAX_FRAMES = 500
-MAX_EXTENT_MM = 2500
+MIN_EXTENT_MM, MAX_EXTENT_MM = 2.5, 2500  # A factor of 1000 apart, so that only one unit can fit.
 
 _ECAT_UNKNOWN = 8
+_MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}  # Metres and microns, in the lowest three bits of xyzt_units
 _MOST_COMPRESSION = {".gz": 1032, ".mgz": 1032, ".bz2": math.inf, ".zst": math.inf}
 _TOO_SHORT = "the file is shorter than its header says. Download or copy it again."
 # What nibabel's readers raise for a damaged file.
@@ -64,16 +65,14 @@ def read_scan(path: Path, window: Window | None = None) -> RawScan:
     try:
         image = _open(path, window)
         _check_header(path, image)
+        stored = _stored_grid(path, image)
         _check_length(path, image)
         volume = _average_frames(path, image, window)
     except _DAMAGE as error:
         raise ScanError(path, _explain(error)) from error
-    if not (finite := np.isfinite(volume)).all():
-        volume = np.where(finite, volume, 0)
     oriented = _is_oriented(image)
     if isinstance(image, ecat.EcatImage) and not oriented:
         volume = np.flip(volume)  # As nibabel does for a patient who lay head first
-    stored = Grid(volume.shape, image.affine)
     turn = orientations.io_orientation(stored.affine)
     upright = orientations.apply_orientation(volume, turn)
     grid = Grid(upright.shape, stored.affine @ orientations.inv_ornt_aff(turn, stored.shape))
@@ -85,11 +84,10 @@ def read_scan(path: Path, window: Window | None = None) -> RawScan:
 def files_of(path: Path) -> list[Path]:
     """Every existing file that reading ``path`` may depend on."""
     try:
-        if path.is_dir() or (path.name.lower().endswith(dicom.SUFFIXES) and path.exists()):
-            files = sorted((path if path.is_dir() else path.parent).iterdir())
-        else:
-            companions = (".hdr", ".img", ".hdr.gz", ".img.gz", ".mat", ".json")
-            files = [path, *(sidecar_path(path).with_suffix(suffix) for suffix in companions)]
+        if dicom.is_series(path) and path.exists():
+            return dicom.series_files(path)
+        companions = (".hdr", ".img", ".hdr.gz", ".img.gz", ".mat", ".json")
+        files = [path, *(sidecar_path(path).with_suffix(suffix) for suffix in companions)]
         return [file for file in files if file.is_file()]
     except OSError as error:
         raise ScanError(path, f"it cannot be reached ({error.strerror}).") from error
@@ -99,7 +97,7 @@ def _open(path: Path, window: Window | None) -> Any:
     name = path.name.lower()
     if not path.exists():
         raise ScanError(path, "there is no such file. Check the path, and --images.")
-    if path.is_dir() or name.endswith(dicom.SUFFIXES):
+    if dicom.is_series(path):
         return dicom.read_series(path, window)
     if name.endswith((".i", ".i.hdr")):
         raise ScanError(
@@ -138,11 +136,22 @@ def _check_header(path: Path, image: Any) -> None:
         )
     if not isinstance(image, ecat.EcatImage) and image.get_data_dtype().kind not in "iuf":
         raise ScanError(path, "its voxels are colours or complex numbers, not intensities.")
+
+
+def _stored_grid(path: Path, image: Any) -> Grid:
+    """In millimetres. A unit that gives an absurd size is a slip in the header, and is ignored."""
     affine = image.affine
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise ScanError(path, "its header gives no usable voxel size. Export it again.")
-    if (extent := Grid(tuple(shape[:3]), affine).extent_mm.max()) > MAX_EXTENT_MM:
+    grid = Grid(tuple(int(size) for size in image.shape[:3]), affine)
+    extent = grid.extent_mm.max()
+    if isinstance(image, nibabel.Nifti1Pair):
+        unit = _MM_PER_NIFTI_UNIT.get(int(image.header["xyzt_units"]) % 8)
+        if unit and MIN_EXTENT_MM < unit * extent <= MAX_EXTENT_MM:
+            return grid.scaled(unit)
+    if extent > MAX_EXTENT_MM:
         raise ScanError(path, f"its header says that it is {extent:.0f} mm across. Correct its voxel size.")
+    return grid
 
 
 def _check_length(path: Path, image: Any) -> None:
@@ -169,12 +178,20 @@ def _average_frames(path: Path, image: Any, window: Window | None) -> np.ndarray
     shape = tuple(int(size) for size in image.shape[:3])
     frames = math.prod(image.shape[3:])
     if frames == 1:
-        return np.asarray(image.dataobj, dtype=np.float32).reshape(shape)
+        return _finite(np.asarray(image.dataobj, dtype=np.float32)).reshape(shape)
+    if isinstance(image.dataobj, ArrayProxy):
+        # Or a compressed file would be unpacked from its start again for each frame.
+        image = nibabel.load(path, mmap=False, keep_file_open=True)
     total = np.zeros(shape, np.float32)
     for frame, weight in enumerate(frame_weights(path, image, window)):
         if weight > 0:
-            total += weight * np.nan_to_num(image.dataobj[:, :, :, frame]).reshape(shape)
-    return total
+            total += weight * _finite(image.dataobj[:, :, :, frame]).reshape(shape)
+    return _finite(total)
+
+
+def _finite(volume: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(volume)
+    return volume if finite.all() else np.where(finite, volume, 0)
 
 
 def _explain(error: Exception) -> str:

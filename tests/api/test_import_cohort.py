@@ -322,3 +322,36 @@ def test_a_path_that_can_be_no_file_is_named(study, path, cause):
 def test_a_scan_given_as_the_table_is_named(study):
     with pytest.raises(InputError, match="is not text"):
         adtune.import_cohort(study.path(study.rows[0]), workspace=study.workspace)
+
+
+def in_unit(path, unit, per_mm):
+    image = nibabel.load(path)
+    scaled = np.diag([per_mm, per_mm, per_mm, 1]) @ image.affine
+    changed = nibabel.Nifti1Image(image.get_fdata(dtype=np.float32), scaled)
+    changed.header.set_xyzt_units(unit)
+    changed.to_filename(path)
+
+
+def test_scans_in_metres_or_microns_join_the_others(study):
+    in_unit(study.path(study.rows[0]), "meter", 0.001)
+    in_unit(study.path(study.rows[1]), "micron", 1000)
+    result = study.run()
+    assert (result.scans, result.skipped, result.flagged) == (45, [], [])
+
+
+def test_a_cohort_whose_grid_is_in_metres_takes_scans_that_say_so(study):
+    for row in study.rows:
+        in_unit(study.path(row), "unknown", 0.001)
+    study.run()
+    cohort = study.stored()
+    record = cohort.scans[0]
+    in_unit(record.source, "meter", 1)
+    prepared = prepare_scan(record.source, cohort.preparation)
+    np.testing.assert_array_equal(prepared.volume, cohort.read(record))
+    np.testing.assert_array_equal(prepared.to_source(prepared.volume).get_fdata(), prepared.volume)
+
+
+def test_a_template_and_a_mask_may_be_below_the_home_folder(study, monkeypatch):
+    monkeypatch.setenv("HOME", str(study.folder))
+    options = {"template": f"~/{study.rows[0]['path']}", "reference": "~/planted-regions.nii.gz"}
+    assert "the given mask" in study.run(dry_run=True, **options).preparation

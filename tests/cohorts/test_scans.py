@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import SimpleITK
 from nibabel import ecat
+from nibabel.openers import Opener
 
 from adtune.cohorts.scans import read_scan
 from adtune.errors import InputError
@@ -52,6 +53,41 @@ def test_scaled_integers_nans_and_a_trailing_axis(tmp_path):
     np.testing.assert_allclose(read_scan(tmp_path / "a.nii").volume, VOLUME, atol=0.01)
     holes = saved(tmp_path / "b.nii", np.where(VOLUME > 50, np.nan, VOLUME))
     np.testing.assert_array_equal(read_scan(holes).volume, np.where(VOLUME > 50, 0, VOLUME))
+
+
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+@pytest.mark.parametrize(
+    ("unit", "per_mm"),
+    [("meter", 0.001), ("micron", 1000), ("mm", 1), ("unknown", 1), ("meter", 1), ("micron", 1)],
+    ids=["metres", "microns", "mm", "unknown", "mm called metres", "mm called microns"],
+)
+def test_a_grid_is_in_millimetres_whatever_the_files_unit(tmp_path, kind, unit, per_mm):
+    image = kind(VOLUME, np.diag([per_mm, per_mm, per_mm, 1]) @ AFFINE)
+    image.header.set_xyzt_units(unit, "sec")
+    image.to_filename(tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    np.testing.assert_allclose([scan.grid.affine, scan.stored.affine], [AFFINE, AFFINE], rtol=1e-6)
+
+
+def test_an_infinite_voxel_in_one_frame_counts_as_zero(tmp_path):
+    frames = np.stack([VOLUME, np.where(VOLUME > 90, np.inf, VOLUME)], axis=-1)
+    scan = read_scan(saved(tmp_path / "a.nii", frames))
+    np.testing.assert_allclose(scan.volume, np.where(VOLUME > 90, VOLUME / 2, VOLUME), rtol=1e-6)
+
+
+def test_a_compressed_file_is_not_opened_again_for_each_frame(tmp_path, monkeypatch):
+    paths = [saved(tmp_path / f"{count}.nii.gz", np.stack([VOLUME] * count, axis=-1)) for count in (2, 30)]
+    opened, original = [], Opener.__init__
+
+    def counting(self, filename, *arguments, **options):
+        opened.append(str(filename))
+        original(self, filename, *arguments, **options)
+
+    monkeypatch.setattr(Opener, "__init__", counting)
+    for path in paths:
+        np.testing.assert_allclose(read_scan(path).volume, VOLUME, rtol=1e-5)
+    few, many = (opened.count(str(path)) for path in paths)
+    assert few == many > 0
 
 
 @pytest.mark.parametrize(("window", "gain"), [(None, 3), ((30, 60), 10 / 3), ((0, 5), 1), ((35, 45), 3)])
