@@ -37,6 +37,8 @@ class Key:
             return self._number(value, whole=self.kind == "integer")
         if self.kind == "text":
             return str(value)
+        if self.kind == "widths" and isinstance(value, list | tuple):
+            value = "-".join(map(str, value)) or None
         spelled = "none" if value is None else str(value).strip().lower()
         if self.kind == "widths":
             return self._widths(spelled)

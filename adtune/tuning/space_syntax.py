@@ -12,7 +12,7 @@ from adtune.workspace.ledger_records import Params
 
 MAX_TRIALS = 100_000
 TRIALS = Key(name="trials", default=0, kind="integer", meaning="", low=1, high=MAX_TRIALS)
-_SECTIONS = ("tasks", "first_trials", "trials", "prune")
+_SECTIONS = ("first_trials", "trials", "prune")  # Beside the keys, at the top or under a task
 _RANGE_KEYS = ("low", "high", "log")
 
 
@@ -29,8 +29,9 @@ def parse_space(content: object, task: str, name: str = "") -> Space:
 
 
 def _parse_one(content: dict[str, object], name: str) -> Space:
-    for key in content.keys() - KEYS.keys() - set(_SECTIONS[1:]):
-        raise InputError(f"Unknown key '{key}'. {suggestion(key, [*KEYS, *_SECTIONS])}")
+    for key in content:
+        if key not in KEYS and key not in _SECTIONS:
+            raise InputError(f"Unknown key '{key}'. {suggestion(key, [*KEYS, 'tasks', *_SECTIONS])}")
     firsts = content.get("first_trials") or []
     if not isinstance(firsts, list):
         raise InputError("'first_trials' must be a list of settings, such as [{depth: 5}].")

@@ -42,6 +42,11 @@ def test_a_choice_brings_its_own_parameters_and_overrides_the_top_level(space_of
     assert space_of(MIXED).grid(2) is None
 
 
+def test_widths_may_be_written_as_a_list_inside_the_list_of_choices(space_of):
+    choices = space_of("dense: [[100, 30], [50], []]").grid(10)
+    assert choices == [{"dense": "100-30"}, {"dense": "50"}, {"dense": "none"}]
+
+
 def test_a_key_without_effect_does_not_multiply_the_grid(space_of):
     space = space_of("sigma: [0.5, 1]\nfilter: [none, gaussian]\nzoom_range: 0.2")
     points = space.grid(10)
