@@ -35,7 +35,7 @@ def view(volume: np.ndarray) -> np.ndarray:
 
 
 def matches(signatures_a: np.ndarray, signatures_b: np.ndarray) -> list[tuple[int, int]]:
-    """Sorted pairs (index into a, index into b) that are the same scan. Both are (N, views, SAMPLES)."""
+    """Sorted pairs (index into a, index into b) that are the same scan. Both are (N, views, values)."""
     if not len(signatures_a) or not len(signatures_b):
         return []
     first, second = np.asarray(signatures_a), np.asarray(signatures_b)
@@ -54,7 +54,8 @@ def _matching_views(queries: np.ndarray, known: np.ndarray) -> list[tuple[int, i
     from scipy.spatial import KDTree
 
     # A tree over a few random directions proposes neighbours, so that not every pair is compared.
-    directions = np.random.default_rng(0).standard_normal((SAMPLES, _SEARCH_DIMENSIONS), dtype=np.float32)
+    shape = known.shape[1], _SEARCH_DIMENSIONS
+    directions = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
     ranks = range(1, min(_NEIGHBOURS, len(known)) + 1)
     _, proposed = KDTree(known @ directions).query(queries @ directions, k=ranks, eps=1)
     pairs = []

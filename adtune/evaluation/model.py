@@ -8,6 +8,7 @@ As a folder:
     trained.npy                         optional: sketches of the training scans
 """
 
+import json
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -22,6 +23,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from adtune.cohorts.duplicates import matches
 from adtune.cohorts.preparation import Preparation, prepare_scan
 from adtune.errors import InputError
 from adtune.evaluation.calibration import Calibration, fit_calibration
@@ -29,11 +31,11 @@ from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import classes_of
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.files import read_json, write_json
+from adtune.workspace.files import read_json
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import Params
 from adtune.workspace.root import PathLike, Workspace
-from adtune.workspace.sketches import same_scans, sketch
+from adtune.workspace.sketches import sketch
 
 if TYPE_CHECKING:
     from adtune.training.ensemble import Ensemble
@@ -116,7 +118,7 @@ class Model:
     def trained_on(self, sketches: np.ndarray) -> list[bool | None]:
         if self.trained is None:
             return [None] * len(sketches)
-        known = {index for index, _ in same_scans(sketches, self.trained)}
+        known = {index for index, _ in matches(sketches, self.trained)}
         return [index in known for index in range(len(sketches))]
 
     def save(self, folder: Path, *, sketches: bool = False) -> None:
@@ -127,7 +129,9 @@ class Model:
             np.save(folder / _TRAINED, self.trained)
         # A local backbone's path names a folder of the user's, and its weights are among ours by now.
         params = {key: value for key, value in self.card.params.items() if key != "weights"}
-        write_json(folder / _CARD, asdict(replace(self.card, params=params)))
+        card = json.dumps(asdict(replace(self.card, params=params)), indent=1, allow_nan=False)
+        # Not through write_json, whose files only their owner can read: this folder is made to be shared.
+        (folder / _CARD).write_text(card, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: PathLike) -> "Model":

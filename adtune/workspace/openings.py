@@ -14,12 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
+from adtune.cohorts.duplicates import matches
 from adtune.cohorts.records import TEST
 from adtune.cohorts.subjects import subject_key
 from adtune.workspace.cohort_store import StoredCohort, load_history
 from adtune.workspace.files import read_json, replacing, write_json
 from adtune.workspace.root import Workspace
-from adtune.workspace.sketches import same_scans, sketch
+from adtune.workspace.sketches import sketch
 
 
 class Opening:
@@ -43,7 +44,7 @@ class Opening:
 
     def reach_scans(self, sketches: np.ndarray) -> set[int]:
         """Likewise for scans of unknown subjects. Returns the positions of the sealed ones."""
-        pairs = same_scans(sketches, self._sketches)
+        pairs = matches(sketches, self._sketches)
         self._record([self._keys[known] for _, known in pairs])
         return {index for index, _ in pairs}
 
@@ -64,7 +65,7 @@ def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:
 
     def overlaps(file: Path) -> bool:
         by_name = not keys.isdisjoint(read_json(file)["subjects"])
-        return by_name or bool(same_scans(np.load(file.with_suffix(".npy")), sketches))
+        return by_name or bool(matches(np.load(file.with_suffix(".npy")), sketches))
 
     return sum(overlaps(file) for file in _folder(workspace).glob("[!.]*.json"))
 

@@ -2,11 +2,12 @@
 
 A signature holds voxels of a patient's scan. What outlives the cohort or leaves the workspace holds
 sketches instead: a few fixed random sums of those voxels, which keep the distances between scans.
+So ``duplicates.matches`` compares sketches as it does signatures.
 """
 
 import numpy as np
 
-from adtune.cohorts.duplicates import SAMPLES, matches
+from adtune.cohorts.duplicates import SAMPLES
 
 SUMS = 128
 
@@ -17,11 +18,3 @@ _SIGNS = (np.random.RandomState(0).choice([-1, 1], (SAMPLES, SUMS)) / np.sqrt(SU
 def sketch(signatures: np.ndarray) -> np.ndarray:
     """(..., views, SAMPLES) to (..., views, SUMS)."""
     return np.asarray(signatures, np.float32) @ _SIGNS
-
-
-def same_scans(sketches: np.ndarray, known: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs (index into ``sketches``, index into ``known``) that are one scan."""
-    if not len(sketches) or not len(known):
-        return []
-    padding = [(0, 0), (0, 0), (0, SAMPLES - SUMS)]
-    return matches(np.pad(sketches, padding), np.pad(known, padding))

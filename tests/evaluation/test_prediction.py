@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -88,6 +89,15 @@ def test_an_exported_model_does_not_get_round_the_seal(trained, people, tmp_path
     [found] = adtune.predict(people["test"].scans[0].source, model=folder, workspace=trained).predictions
     assert (found.trained_on, found.sealed) == (None, True)
     assert adtune.evaluate(workspace=trained).openings == 2
+
+
+def test_whoever_may_read_a_new_file_may_read_an_exported_model(trained, tmp_path):
+    before = os.umask(0o022)
+    try:
+        folder = adtune.export(tmp_path / "model", workspace=trained).path
+    finally:
+        os.umask(before)
+    assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o644}
 
 
 def test_export_overwrites_nothing(trained):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from adtune.cohorts.duplicates import SAMPLES, view
+from adtune.cohorts.duplicates import SAMPLES, matches, view
 from adtune.cohorts.phantom import Phantom
-from adtune.workspace.sketches import same_scans, sketch
+from adtune.workspace.sketches import sketch
 
 
 def test_sketches_find_rounded_copies_and_confuse_no_two_people():
@@ -14,7 +14,7 @@ def test_sketches_find_rounded_copies_and_confuse_no_two_people():
     def sketches(volumes):
         return sketch(np.array([[view(volume)] for volume in volumes]))
 
-    found = same_scans(sketches(copies + scans[300:]), sketches(scans[:300]))
+    found = matches(sketches(copies + scans[300:]), sketches(scans[:300]))
     assert found == [(index, index) for index in range(50)]
 
 
