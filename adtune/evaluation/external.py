@@ -12,7 +12,7 @@ from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note, TaskCohort, refuse, task_cohort
 from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
-from adtune.evaluation.final_test import (
+from adtune.evaluation.held_out import (
     Evaluation,
     ScoredScan,
     finished_model,
