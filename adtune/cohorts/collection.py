@@ -13,13 +13,11 @@ from adtune.cohorts.records import Findings, LabelledScan, Note, ScanError, refu
 from adtune.cohorts.rows import Row
 from adtune.cohorts.selection import ALL, BASELINE, Selection
 from adtune.cohorts.study import read_study
-from adtune.cohorts.subjects import ADNI_ID, adni_site, subject_key, subject_name
+from adtune.cohorts.subjects import ADNI_ID, adni_site, subject_name
 from adtune.cohorts.tracers import keep_one_tracer
 from adtune.cohorts.versions import best_version, level_of
 from adtune.cohorts.visits import is_follow_up, is_same_visit, months, visit_order
 from adtune.errors import InputError
-
-__all__ = ["Collection", "collect", "gather", "subject_key"]
 
 log = logging.getLogger(__name__)
 

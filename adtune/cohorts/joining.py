@@ -11,7 +11,7 @@ from adtune.cohorts.columns import plain
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.rows import Label, Row
 from adtune.cohorts.selection import Selection
-from adtune.cohorts.values import run_together
+from adtune.cohorts.values import same_value
 from adtune.cohorts.visits import days_since_entry, is_same_visit, months, visit_order
 
 
@@ -111,9 +111,3 @@ def _nearest(gaps: Mapping[Row, int], max_days: int) -> list[Row]:
 def _satisfies(row: Row, column: str, selection: Selection) -> bool:
     cell = row.cells.get(plain(column))
     return cell is None or any(same_value(cell, value) for value in selection.where[column])
-
-
-def same_value(cell: str, value: str) -> bool:
-    """Whatever the case and the joining punctuation, so that ADNI-1 is ADNI1."""
-    numeric = not any(letter.isalpha() for letter in cell)
-    return cell == value if numeric else run_together(cell) == run_together(value)

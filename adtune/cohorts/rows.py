@@ -54,7 +54,7 @@ class Row:
 
     @property
     def source(self) -> str:
-        return f"{self.table.path.name} row {self.number}"
+        return self.table.source(self.number)
 
 
 def read_rows(table: Table, labels: Mapping[str, str], kept: set[str], findings: Findings) -> list[Row]:
@@ -62,14 +62,13 @@ def read_rows(table: Table, labels: Mapping[str, str], kept: set[str], findings:
     reader = _RowReader(table, labels, kept)
     rows = []
     for number, cells in table.rows:
-        source = f"{table.path.name} row {number}"
         if reader.is_remark(cells):
-            findings.skip(source, "it is about no subject")
+            findings.skip(table.source(number), "it is about no subject")
             continue
         try:
             rows.append(reader.read(number, cells))
         except ValueError as error:
-            findings.problems.append(Note(source, str(error)))
+            findings.problems.append(Note(table.source(number), str(error)))
     findings.problems += _clashing_ids(rows)
     return rows
 

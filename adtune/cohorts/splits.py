@@ -43,21 +43,21 @@ class SplitRule:
 
 
 def assign_folds(
-    labels: ArrayLike, ages: ArrayLike, sexes: ArrayLike, sites: ArrayLike, *, folds: int = FOLDS, seed: int
+    labels: ArrayLike, ages: ArrayLike, sexes: ArrayLike, sites: ArrayLike, *, seed: int
 ) -> np.ndarray:
     """Each subject's validation fold, (S,). Every fold gets its share of every class."""
     labels = np.asarray(labels)
     classes, counts = np.unique(labels, return_counts=True)
-    if len(classes) < 2 or counts.min() < folds:
+    if len(classes) < 2 or counts.min() < FOLDS:
         raise InputError(
-            f"{folds}-fold cross-validation needs at least {folds} subjects in each class outside the test "
+            f"{FOLDS}-fold cross-validation needs at least {FOLDS} subjects in each class outside the test "
             f"set, and the classes have {', '.join(map(str, counts)) or 'none'}. Import more subjects."
         )
     random = np.random.default_rng(seed)
     traits = _traits(ages, sexes, sites)
     assigned = np.empty(len(labels), np.int64)
     # One round of dealing runs through all the classes, so that the folds' sizes differ by one at most.
-    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % folds
+    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % FOLDS
     for label in classes:
         members = labels == label
         groups = random.permutation(assigned[members])

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adtune.cohorts.columns import check_roles, plain
-from adtune.cohorts.joining import same_value
 from adtune.cohorts.labels import check_labels
 from adtune.cohorts.records import Findings, Note
 from adtune.cohorts.rows import Row, read_rows
 from adtune.cohorts.selection import Selection
 from adtune.cohorts.tables import Table, read_table
+from adtune.cohorts.values import same_value
 from adtune.errors import InputError, suggestion
 
 

@@ -34,6 +34,10 @@ class Table:
     rows: Lines
     separator: str
 
+    def source(self, number: int) -> str:
+        """How a message names a row."""
+        return f"{self.path.name} row {number}"
+
 
 def read_table(path: Path, chosen: Mapping[str, str]) -> Table:
     """The header is the early row that names the most known columns, and that also settles the separator."""

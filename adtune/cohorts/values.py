@@ -35,6 +35,12 @@ def run_together(text: str) -> str:
     return re.sub(r"(?<=\w)[\s_.,'\u2019-]+(?=\w)", "", text.casefold())
 
 
+def same_value(cell: str, value: str) -> bool:
+    """Whatever the case and the joining punctuation, so that ADNI-1 is ADNI1."""
+    numeric = not any(letter.isalpha() for letter in cell)
+    return cell == value if numeric else run_together(cell) == run_together(value)
+
+
 def parse_age(text: str) -> float | None:
     if text in ("", "0", "-1"):
         return None

@@ -6,8 +6,9 @@ import openpyxl
 import pytest
 
 from adtune.cohorts import tables
-from adtune.cohorts.collection import collect, subject_key
+from adtune.cohorts.collection import collect
 from adtune.cohorts.selection import Selection
+from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
 
 CLEAN = "subject,diagnosis,path,age,sex,site\n007,NC,s/a.nii,71.5,F,Zürich\n008,AD,s/b.nii,80,M,Köln\n"
