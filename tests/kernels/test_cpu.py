@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from math import ceil, prod
 
 import numpy as np
@@ -181,6 +182,16 @@ def test_results_do_not_depend_on_threads_or_on_other_folds(inputs, threads):
     for count in 1, 2, 3:
         threads(count)
         assert all(map(torch.equal, [each[1:2] for each in block_results(cpu, arguments)], alone))
+
+
+def test_callers_on_several_threads_share_nothing(threads):
+    threads(2)
+    cases = [block_arguments(*case) for case in CASES[-6:]]
+    alone = [block_results(cpu, arguments) for arguments in cases]
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda arguments: block_results(cpu, arguments), cases))
+    for actual, expected in zip(together, alone, strict=True):
+        assert all(map(torch.equal, actual, expected))
 
 
 def test_a_nan_in_any_voxel_reaches_the_results():
