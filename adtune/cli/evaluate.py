@@ -7,8 +7,8 @@ from typer import Option
 
 from adtune.cli.import_cohort import Texts, parse_pairs
 from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
-from adtune.cli.output import emit
-from adtune.cli.predict import CsvOption, SkipOption, show_skipped
+from adtune.cli.output import emit, results
+from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
 from adtune.tasks import classes_of
 
@@ -28,7 +28,9 @@ def evaluate(
     label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help=_AS_IMPORT)] = None,
     tracer: Annotated[str | None, Option(metavar="NAME", help=_AS_IMPORT)] = None,
     visits: Annotated[str | None, Option(metavar="baseline|all", help=_AS_IMPORT)] = None,
-    skip_unusable: SkipOption = False,
+    skip_unusable: Annotated[
+        bool, Option("--skip-unusable", help="With --on: leave out scans that cannot be scored.")
+    ] = False,
     csv: CsvOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -52,5 +54,6 @@ def evaluate(
 
 
 def _show(evaluation: "Evaluation") -> None:
+    results.print(f"Search '{evaluation.name}': {evaluation.task}.")
     show_test(evaluation, classes_of(evaluation.task))
     show_skipped(evaluation.skipped)

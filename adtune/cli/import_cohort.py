@@ -1,5 +1,6 @@
 """``adtune import``."""
 
+import shlex
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -9,14 +10,14 @@ from typer import Option
 
 from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
-from adtune.cli.output import emit
+from adtune.cli.output import emit, results
 from adtune.errors import InputError
 
 Texts = list[str] | None
 
 
 def import_cohort(
-    tables: Annotated[list[Path], typer.Argument(metavar="TABLE...", help="CSV, TSV or Excel tables.")],
+    tables: Annotated[list[Path], typer.Argument(metavar="TABLE", help="CSV, TSV or Excel tables.")],
     images: Annotated[
         Path | None, Option(metavar="DIR", help="The scans' folder. Default: the table's folder.")
     ] = None,
@@ -61,7 +62,11 @@ def import_cohort(
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Import tables and scans as the workspace's cohort, and seal a test set."""
+    """Import tables and scans as the workspace's cohort, and seal a test set.
+
+    The plain table has a row for each scan, with the columns subject, diagnosis (AD, MCI or NC) and path.
+    ADNI's and BIDS's own tables work too. The tables given replace the cohort before.
+    """
     from adtune.api.import_cohort import import_cohort
 
     allowed = defaultdict(list)
@@ -91,6 +96,17 @@ def import_cohort(
         workspace=workspace,
     )
     emit(summary, show_cohort, as_json=as_json)
+    if not dry_run and not as_json:
+        _show_next_steps(workspace)
+
+
+def _show_next_steps(workspace: Path | None) -> None:
+    from adtune.workspace.root import find_workspace
+
+    option = f" --workspace {shlex.quote(str(workspace))}" if workspace else ""
+    results.print(f"Workspace: {find_workspace(workspace).root}")
+    results.print(f"Next, check the scans: adtune cohort{option}")
+    results.print(f"Then: adtune search --task TASK{option}")
 
 
 def parse_pairs(option: str, texts: Texts) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,7 +11,7 @@ from adtune.cli.dashboard import dashboard
 from adtune.cli.demo import demo
 from adtune.cli.evaluate import evaluate
 from adtune.cli.import_cohort import import_cohort
-from adtune.cli.output import progress
+from adtune.cli.output import progress, results
 from adtune.cli.phantom import phantom
 from adtune.cli.predict import explain, export, predict
 from adtune.cli.report import report
@@ -22,24 +23,43 @@ from adtune.errors import InputError, RunError
 app = typer.Typer(
     help="Search for the best CNN that classifies Alzheimer's disease from brain PET. "
     "For research, not diagnosis.",
+    epilog="A study is import, search, evaluate. Without scans, start with 'adtune demo'.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo)
+app.command(short_help="Run the whole job on a synthetic cohort.")(demo)
 app.command()(phantom)
-app.command("import")(import_cohort)
-app.command()(cohort)
+app.command("import", short_help="Import tables and scans, and seal a test set.")(import_cohort)
+app.command(short_help="Show the cohort's demographics, splits and quality.")(cohort)
 app.command()(search)
 app.command()(status)
 app.command()(evaluate)
 app.command()(report)
-app.command()(dashboard)
+app.command(short_help="Serve the workspace's searches in MLflow.")(dashboard)
 app.command()(predict)
-app.command()(explain)
-app.command()(export)
+app.command(short_help="Write maps of what a model is sensitive to.")(explain)
+app.command(short_help="Write a search's model as one folder.")(export)
 app.command()(reproduce)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        results.print(f"adtune {version('adtune')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Options that come before a command."""
 
 
 class _Notices(logging.Handler):

@@ -15,7 +15,7 @@ WorkspaceOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 SearchArgument = Annotated[
-    str | None, typer.Argument(metavar="[NAME]", help="The search. Default: the latest one.")
+    str | None, typer.Argument(metavar="NAME", help="The search. Default: the latest one.")
 ]
 CpusOption = Annotated[int | None, typer.Option(metavar="N", help="Use at most this many cores.")]
 GpusOption = Annotated[int | None, typer.Option(metavar="N", help="Use at most this many GPUs.")]

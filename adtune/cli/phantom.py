@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.options import JsonOption
 from adtune.cli.output import emit, results
 from adtune.errors import InputError
 from adtune.tasks import DIAGNOSES
@@ -27,7 +27,9 @@ def phantom(
     seed: Annotated[int, typer.Option(help="Another seed gives other people.")] = 0,
     voxel_size: Annotated[float, typer.Option(metavar="MM", help="2 gives the papers' 79x95x69.")] = 2.0,
     pattern: Annotated[int, typer.Option(help="0 plants Alzheimer's regions; any other, random ones.")] = 0,
-    workspace: WorkspaceOption = None,
+    workspace: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Not used: a phantom is written to OUT.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a synthetic FDG-PET cohort: NIfTI files and a table."""

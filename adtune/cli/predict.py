@@ -27,7 +27,7 @@ CsvOption = Annotated[
 SkipOption = Annotated[
     bool, Option("--skip-unusable", help="Leave out scans that are damaged or unlike the training scans.")
 ]
-_SCANS = Argument(metavar="SCAN...", help="Files, or folders of them.")
+_SCANS = Argument(metavar="SCAN", help="Files, or folders of them.")
 _SKIPPED_SHOWN = 20
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def reproduce(
-    paper: Annotated[str | None, Argument(metavar="[filters|2d-3d]", help="Default: both.")] = None,
+    paper: Annotated[str | None, Argument(metavar="filters|2d-3d", help="The paper. Default: both.")] = None,
     task: Annotated[str | None, Option(metavar="|".join(TASKS), help="Default: all four.")] = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in every row.")

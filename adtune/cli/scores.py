@@ -53,6 +53,8 @@ def show_test(test: "FinalTest", classes: Sequence[str]) -> None:
         times = "once" if test.openings == 1 else f"{test.openings} times"
         advice = " Any choice made between openings makes its score optimistic." if test.openings > 1 else ""
         results.print(f"The sealed test set, which all tasks share, has been opened {times}.{advice}")
+        if test.external:
+            results.print("An external cohort adds to that count only if it holds a sealed subject.")
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -21,18 +21,20 @@ from adtune.tasks import TASKS
 def search(
     task: Annotated[str, Option(metavar="|".join(TASKS), help="The diagnoses to tell apart.")],
     space: Annotated[
-        str, Option(metavar="NAME|FILE", help="A shipped search space, or a YAML file.")
+        str, Option(metavar="NAME|FILE", help="A shipped space, such as quick or slices, or a YAML file.")
     ] = "default",
     overrides: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Override a key of the space. Repeatable."),
+        Option("--set", metavar="KEY=VALUE", help="Override a key of the space, as in epochs=4. Repeatable."),
     ] = None,
     trials: Annotated[
         int | None, Option(metavar="N", help="Trials in all. Default: the space's own.")
     ] = None,
     time: Annotated[str | None, Option(metavar="90m", help="Stop after this long.")] = None,
     metric: Annotated[str, Option(metavar="M", help="Rank by auc, balanced_accuracy or accuracy.")] = "auc",
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="Default: the task.")] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The search's name. Default: the task.")
+    ] = None,
     seed: Annotated[int, Option(metavar="S", help="Decides the folds, the proposals and training.")] = 0,
     no_prune: Annotated[bool, Option("--no-prune", help="Train every trial to its last epoch.")] = False,
     nested: Annotated[
