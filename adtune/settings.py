@@ -82,6 +82,10 @@ class Input:
     normalisation: str = _option(
         "scalar image", "Subtract the training folds' mean value, or their mean image", only_with=_CNNS
     )
+    emphasis: float = _number(
+        0.0, 0, 4, "Weight each voxel by this power of how much the classes differ there in training",
+        only_with=_CNNS,
+    )  # fmt: skip
     slice_axis: str = _option("axial coronal sagittal", "The plane of the slices", only_with=_SLICED)
     slice_start: float = _number(0.0, 0, 1, "First slice, as a fraction of the axis", only_with=_SLICED)
     slice_stop: float = _number(1.0, 0, 1, "End of the slices, as a fraction of the axis", only_with=_SLICED)
@@ -118,6 +122,7 @@ class Optimisation:
     gradient_clip: float = _number(0.0, 0, 1e6, "Largest norm of a fold's gradient; 0 for no limit")
     label_smoothing: float = _number(0.0, 0, 0.5, "Share of each label that is spread over all classes")
     weight_averaging: float = _number(0.0, 0, 1, "Last share of the epochs whose weights are averaged")
+    batches: str = _option("shuffled stratified", "A random order, or one that spreads each class evenly")
     batch_size: int = _number(2, 1, 1024, "Scans or slices in a step")
     epochs: int = _number(10, 1, 1000, "Passes over the training subjects")
 

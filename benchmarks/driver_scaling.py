@@ -108,12 +108,10 @@ def search(folder: Path, compute: Compute, trials: int) -> Meter:
     meter = Meter()
     conductor = Conductor(write_ledger(folder, record), load_space("default", "ad_nc"), [meter])
     scans = Scans(SUBJECTS, (32, 32, 32), lambda index: np.zeros((32, 32, 32), np.float32))
-    with sharing_ray(), closing(Stores(scans, {}, 1)) as stores:
+    with sharing_ray(), closing(Stores(problem, scans, {}, 1)) as stores:
         runtime = current_runtime(compute, scans.bytes)
         stores.open(ray.put)
-        run_trials(
-            Dispatcher(conductor, problem, stores, compute, embedded=False), runtime.scratch, actor=StandIn
-        )
+        run_trials(Dispatcher(conductor, stores, compute, embedded=False), runtime.scratch, actor=StandIn)
     return meter
 
 

@@ -97,7 +97,7 @@ class Phantom:
                 age=round(float(np.clip(random.normal(75, 7), 55, 92)), 1),
                 sex=str(random.choice(["F", "M"])),
                 site=str(random.choice(list(_SITE_FWHM_MM))),
-                severity=float(random.normal(self.effect * _MEAN_SEVERITY[diagnosis])),
+                severity=float(random.normal(self.mean_severity(diagnosis))),
             )
             for number, diagnosis in enumerate(diagnoses, start=1)
         ]
@@ -119,9 +119,12 @@ class Phantom:
         gain = 10_000 * random.lognormal(sigma=0.3)
         return (gain * np.maximum(volume + counting_noise, 0)).astype(np.float32)
 
+    def mean_severity(self, diagnosis: str) -> float:
+        return self.effect * _MEAN_SEVERITY[diagnosis]
+
     def best_accuracy(self, first: str, second: str) -> float:
         """The balanced accuracy of the ideal observer between two classes, in an endless cohort."""
-        return NormalDist().cdf(self.effect * abs(_MEAN_SEVERITY[first] - _MEAN_SEVERITY[second]) / 2)
+        return NormalDist().cdf(abs(self.mean_severity(first) - self.mean_severity(second)) / 2)
 
     @cached_property
     def _healthy(self) -> dict[str, list[np.ndarray]]:

@@ -1,8 +1,11 @@
 """What a trial trains on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+from adtune.training.statistics import Statistics, statistics_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,11 @@ class FoldData:
     @property
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """Once asked for, they travel with the scans to any process."""
+        return statistics_of(self.scans, self.labels, self.folds)
 
     def training_scans(self, fold: int) -> np.ndarray:
         return np.flatnonzero(self.folds != fold)

@@ -1,6 +1,7 @@
 """A trial's fold networks, rebuilt from their weights to predict on a CPU in float32."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -35,16 +36,16 @@ class Ensemble:
 
         sample_shape = sample_layout(settings, shape)[1]
         backbone = None
-        self._feeds: list[Feed]
+        self._feeds: list[Feed]  # One for each fold, or one for all
         if settings.architecture.model == "transfer":
             backbone = build_backbone(settings.architecture, sample_shape, None)
             backbone.frozen.load_state_dict(parts["frozen"])
-            self._feeds = [BackboneFeed(backbone.frozen, mixed=False)] * len(folds)
+            self._feeds = [BackboneFeed(backbone.frozen, mixed=False)]
         else:
+            fitted = Normalisation(**parts["input"])
             # The reference feed is the one that is differentiable in the scan.
             self._feeds = [
-                cnn_feed(settings, shape, Normalisation(centre[None], scale[None]), reference)
-                for centre, scale in zip(*Normalisation(**parts["input"]), strict=True)
+                cnn_feed(settings, shape, fitted.of([fold], _CPU), reference) for fold in range(len(folds))
             ]
 
         engine = choose_engine("fused", _CPU)
@@ -67,15 +68,14 @@ class Ensemble:
         scored = []
         for scan in scans:
             samples = samples_of(shared_tensor(np.asarray(scan, np.float32))[None], self._settings)
-            inputs = {id(feed): feed for feed in self._feeds}  # A frozen part serves all folds at once.
-            fed = {identity: _whole_scan(feed, samples) for identity, feed in inputs.items()}
-            logits = [net(fed[id(feed)]) for net, feed in zip(self._networks, self._feeds, strict=True)]
+            inputs = cycle(_whole_scan(feed, samples) for feed in self._feeds)
+            logits = [network(x) for network, x in zip(self._networks, inputs, strict=False)]
             scored.append(torch.cat(logits).softmax(-1))
         return torch.stack(scored, dim=1).numpy()
 
     def logits(self, scans: Tensor, fold: int) -> Tensor:
         """One fold's (N, classes), averaged over slices, and differentiable in ``scans``."""
-        network, feed = self._networks[fold], self._feeds[fold]
+        network, feed = self._networks[fold], self._feeds[fold % len(self._feeds)]
         inputs = (_whole_scan(feed, samples_of(scan[None], self._settings)) for scan in scans)
         return torch.cat([network(x).mean(1) for x in inputs])
 

@@ -35,19 +35,21 @@ class VolumeFeed:
     normalisation: Normalisation
 
     def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
-        return self.engine.draw(window.samples[:, 0], window.locate(rows), warp, gain, *self.normalisation)
+        fitted = self.normalisation
+        x = self.engine.draw(
+            window.samples[:, 0], window.locate(rows), warp, gain, fitted.centre, fitted.scale
+        )
+        return x if fitted.emphasis is None else x.mul_(fitted.emphasis[:, None, None])
 
 
 @dataclass(frozen=True)
 class SliceFeed:
     centre: Tensor  # (F, slices, H, W)
-    scale: Tensor  # (F,)
+    scale: Tensor  # (F, slices, H, W), or (F, slices, 1, 1)
 
     def __call__(self, window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
-        folds = torch.arange(len(rows), device=rows.device)[:, None]
-        centre = self.centre[folds, rows % self.centre.shape[1]]
-        x = _augmented(window.take(rows), gain, warp)
-        return ((x - centre) * self.scale[:, None, None, None]).unsqueeze(2)
+        own = torch.arange(len(rows), device=rows.device)[:, None], rows % self.centre.shape[1]
+        return ((_augmented(window.take(rows), gain, warp) - self.centre[own]) * self.scale[own]).unsqueeze(2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ def cnn_feed(settings: Settings, shape: Shape, normalisation: Normalisation, eng
     if settings.architecture.model == "cnn3d":
         return VolumeFeed(engine, normalisation)
     centre = _slices(normalisation.centre.expand(-1, *shape), settings.input)
-    return SliceFeed(centre.contiguous(), normalisation.scale)
+    scale = normalisation.scale[:, None, None, None].expand(*centre.shape[:2], 1, 1)
+    if normalisation.emphasis is not None:
+        scale = scale * _slices(normalisation.emphasis, settings.input)
+    return SliceFeed(centre.contiguous(), scale.contiguous())
 
 
 def feature_feed(window: Window, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:

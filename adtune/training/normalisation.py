@@ -1,49 +1,41 @@
-"""Centring and scaling a network's input, fitted on each fold's training scans."""
+"""Centring, scaling and weighting a network's input, as fitted on each fold's training scans."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-
-class Normalisation(NamedTuple):
-    centre: Tensor  # (F, X, Y, Z), or (F, 1, 1, 1)
-    scale: Tensor  # (F,)
+from adtune.settings import Input
+from adtune.training.statistics import Statistics
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Float64 totals over the scans that each fold holds out."""
+class Normalisation:
+    """The input is ``(scan - centre) * scale * emphasis``."""
 
-    counts: np.ndarray  # (folds,)
-    sums: np.ndarray  # (folds, X, Y, Z)
-    squares: np.ndarray  # (folds,)
+    centre: Tensor  # (F, X, Y, Z), or (F, 1, 1, 1)
+    scale: Tensor  # (F,)
+    emphasis: Tensor | None = None  # (F, X, Y, Z)
 
-    @classmethod
-    def of(cls, scans: Tensor, folds: np.ndarray) -> "Moments":
-        counts = np.bincount(folds)
-        sums = scans.new_zeros(len(counts), *scans.shape[1:], dtype=torch.float64)
-        squares = torch.zeros_like(sums)
-        for scan, fold in zip(scans, folds.tolist(), strict=True):
-            precise = scan.double()
-            sums[fold] += precise
-            squares[fold].addcmul_(precise, precise)
-        # NumPy's sums, unlike torch's, do not depend on the number of threads.
-        return cls(counts, sums.cpu().numpy(), squares.flatten(1).cpu().numpy().sum(1))
+    @property
+    def parts(self) -> dict[str, Tensor]:
+        return {name: part for name, part in vars(self).items() if part is not None}
 
-    def fit(self, kind: str, folds: Sequence[int]) -> Normalisation:
-        """Each fold's input then has a mean of 0 and a variance of 1 over its training scans."""
-        sums = self.sums.mean((1, 2, 3), keepdims=True) if kind == "scalar" else self.sums
-        centres, scales = [], []
-        for fold in folds:
-            others = np.arange(len(self.counts)) != fold
-            count = self.counts[others].sum()
-            centre = sum(sums[other] for other in np.flatnonzero(others)) / count
-            mean_square = self.squares[others].sum() / (count * self.sums[0].size)
-            variance = mean_square - np.square(centre).mean()
-            centres.append(centre)
-            scales.append(max(variance, 1e-12) ** -0.5)
-        return Normalisation(torch.from_numpy(np.stack(centres)).float(), torch.tensor(scales).float())
+    def of(self, folds: Sequence[int], device: torch.device) -> "Normalisation":
+        return Normalisation(**{name: part[list(folds)].to(device) for name, part in self.parts.items()})
+
+
+def fit_normalisation(statistics: Statistics, spec: Input) -> Normalisation:
+    """Before any emphasis, each fold's input has a mean of 0 and a variance of 1 over its training scans."""
+    if spec.normalisation == "image":
+        centre, variance = statistics.mean, statistics.about_mean
+    else:
+        centre, variance = statistics.level[:, None, None, None], statistics.about_level
+    parts = [centre, np.maximum(variance, 1e-12) ** -0.5]
+    if spec.emphasis:
+        # Where the classes do not differ at all, every voxel gets the same weight.
+        weights = (statistics.contrast + 1e-4) ** spec.emphasis
+        parts.append(weights / np.sqrt(np.square(weights).mean((1, 2, 3), keepdims=True)))
+    return Normalisation(*(torch.tensor(part, dtype=torch.float32) for part in parts))

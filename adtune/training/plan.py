@@ -50,6 +50,8 @@ def _plan_fold(
     samples = (data.training_scans(fold)[:, None] * per_scan + np.arange(per_scan)).ravel()
     shuffles = [random.permutation(samples) for _ in range(math.ceil(count / len(samples)))]
     rows = np.concatenate(shuffles)[:count]
+    if settings.optimisation.batches == "stratified":
+        rows = rows[_evenly(data.labels[rows // per_scan], random)]
 
     scans = rows // per_scan
     smoothed = np.eye(data.classes)[data.labels[scans]] * (1 - smoothing) + smoothing / data.classes
@@ -59,6 +61,18 @@ def _plan_fold(
     has_left_right = len(shape) == 3 or settings.input.slice_axis != "sagittal"
     warps = random_warps(settings.augmentation, count, len(shape), random, has_left_right=has_left_right)
     return [rows, targets, keys, gains] + ([] if warps is None else [warps])
+
+
+def _evenly(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An order in which each class comes at even intervals.
+
+    A run of one class pushes every output its way. Each fold then ends an epoch with an offset of its own,
+    and those offsets spoil a score that is pooled over the folds.
+    """
+    positions = np.empty(len(labels))
+    for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
+        positions[labels == label] = (np.arange(count) + random.uniform(0.25, 0.75)) / count
+    return np.argsort(positions)
 
 
 def plan_scoring(data: FoldData, per_scan: int, folds: Sequence[int], size: int) -> Tensor:

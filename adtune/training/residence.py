@@ -1,4 +1,4 @@
-"""What a process keeps of its cohort from trial to trial: device copies, moments and frozen features."""
+"""What a process keeps of its cohort from trial to trial: device copies and frozen features."""
 
 import warnings
 from collections.abc import Callable, Hashable

@@ -13,7 +13,7 @@ from adtune.models.layout import sample_layout
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.feeds import BackboneFeed, Feed, cnn_feed, feature_feed, samples_of
-from adtune.training.normalisation import Moments, Normalisation
+from adtune.training.normalisation import fit_normalisation
 from adtune.training.residence import keep, placed, shared_tensor
 
 
@@ -27,18 +27,17 @@ class CnnSupply:
         self._shape = data.scans.shape[1:]
         place = device, data.scans.nbytes <= room
         scans = keep("scans", data.key, place, lambda: placed(shared_tensor(data.scans), device, room))
-        self._moments = keep("moments", data.key, data.folds.tobytes(), lambda: Moments.of(scans, data.folds))
+        self._normalisation = fit_normalisation(data.statistics, settings.input)
         self.samples = samples_of(scans, settings)
 
     def feed(self, folds: Sequence[int]) -> Feed:
-        fitted = self._moments.fit(self._settings.input.normalisation, folds)
-        on_device = Normalisation(*(part.to(self._device) for part in fitted))
-        return cnn_feed(self._settings, self._shape, on_device, self._engine)
+        return cnn_feed(
+            self._settings, self._shape, self._normalisation.of(folds, self._device), self._engine
+        )
 
-    def weights(self, folds: Sequence[int]) -> dict[str, np.ndarray]:
+    def weights(self) -> dict[str, np.ndarray]:
         """What prediction needs in order to repeat the feed."""
-        fitted = self._moments.fit(self._settings.input.normalisation, folds)
-        return {f"input.{name}": part.numpy() for name, part in fitted._asdict().items()}
+        return {f"input.{name}": part.numpy() for name, part in self._normalisation.parts.items()}
 
 
 class BackboneSupply:
@@ -88,7 +87,7 @@ class BackboneSupply:
     def feed(self, folds: Sequence[int]) -> Feed:
         return self._feed
 
-    def weights(self, folds: Sequence[int]) -> dict[str, np.ndarray]:
+    def weights(self) -> dict[str, np.ndarray]:
         frozen = self.backbone.frozen.state_dict()
         return {f"frozen.{name}": value.cpu().contiguous().numpy() for name, value in frozen.items()}
 

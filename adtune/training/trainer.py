@@ -117,7 +117,7 @@ class Trainer:
 
     def weights(self) -> dict[str, np.ndarray]:
         """All that ``Ensemble`` needs. Until training ends, the arrays may change with it."""
-        weights = self._finished | self._supply.weights(range(self._data.fold_count))
+        weights = self._finished | self._supply.weights()
         for group in self._groups:
             weights |= _fold_weights(group)
         return weights

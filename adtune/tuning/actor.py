@@ -10,11 +10,11 @@ import time
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import ray
 from ray import tune
 
 from adtune.errors import InputError, RunError
+from adtune.training.data import FoldData
 from adtune.tuning.listeners import TurnReport
 from adtune.tuning.messages import Assignment, Failure, Outcome
 from adtune.tuning.runtime import USER_HOME
@@ -63,12 +63,12 @@ class TrialActor(tune.Trainable):
         self._run, self._error, self._parcel = None, None, {}
 
     def begin(
-        self, assignment: Assignment, scans: np.ndarray, backbone: Arrays | None, snapshot: Arrays | None
+        self, assignment: Assignment, data: FoldData, backbone: Arrays | None, snapshot: Arrays | None
     ) -> None:
         from adtune.tuning.trial import TrialRun
 
         try:
-            self._run = TrialRun(assignment, scans, backbone, snapshot)
+            self._run = TrialRun(assignment, data, backbone, snapshot)
         except Exception as error:
             self._error = error  # Nobody waits for this call, so the next step reports it.
 

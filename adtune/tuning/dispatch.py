@@ -17,7 +17,7 @@ from adtune.settings import Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning import resources
 from adtune.tuning.conductor import ATTEMPTS, Conductor, LiveTrial
-from adtune.tuning.messages import Assignment, Problem
+from adtune.tuning.messages import Assignment
 from adtune.tuning.resources import GB, Compute, Request
 from adtune.tuning.runtime import live_nodes
 from adtune.tuning.stores import Stores
@@ -60,12 +60,10 @@ class Placement:
 
 
 class Dispatcher:
-    def __init__(
-        self, conductor: Conductor, problem: Problem, stores: Stores, compute: Compute, *, embedded: bool
-    ) -> None:
+    def __init__(self, conductor: Conductor, stores: Stores, compute: Compute, *, embedded: bool) -> None:
         self.conductor = conductor
         self.placements: dict[str, Placement] = {}
-        self._problem, self._stores, self._compute, self._embedded = problem, stores, compute, embedded
+        self._stores, self._compute, self._embedded = stores, compute, embedded
         self._at_once = resources.wanted_at_once(conductor.budget, conductor.remaining)
         self._nodes = live_nodes()
         self._nodes_seen = self._last_room = time.monotonic()
@@ -85,7 +83,7 @@ class Dispatcher:
         if (self._usual and not self._has_room(self._usual)) or (trial := self.conductor.peek()) is None:
             return None
         settings, scans = Settings.from_params(trial.params), self._stores.scans
-        footprint = estimate(settings, scans.shape, self._problem.classes, scans.count)
+        footprint = estimate(settings, scans.shape, self._stores.problem.classes, scans.count)
         self._usual = resources.request_for(footprint, scans.bytes, self._nodes, self._compute, self._at_once)
         if not self._has_room(self._usual):
             return None
@@ -212,7 +210,7 @@ class Dispatcher:
             return False
         placement.threads = self._threads(placement)
         assignment = Assignment(
-            problem=self._problem,
+            problem=self._stores.problem,
             params=trial.params,
             threads=placement.threads,
             gpus=placement.request.gpus,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from adtune.training.data import FoldData
 from adtune.tuning.listeners import EpochReport
 from adtune.workspace.ledger_records import Params
 
@@ -20,6 +21,11 @@ class Problem:
     labels: np.ndarray
     folds: np.ndarray
     scan_subjects: np.ndarray  # (scans,) indices into the subjects
+
+    def fold_data(self, scans: np.ndarray, name: str) -> FoldData:
+        """``name`` tells these filtered ``scans`` from the search's others."""
+        own = self.scan_subjects
+        return FoldData(scans, self.labels[own], own, self.folds[own], self.classes, f"{self.id}/{name}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,7 +76,7 @@ def run_search(ledger: Ledger, plan: Plan, listeners: Sequence[Listener] = ()) -
 def _train(conductor: Conductor, plan: Plan) -> None:
     ledger = conductor.ledger
     problem, scans = inputs_of(ledger.search, plan)
-    with sharing_ray(), closing(Stores(scans, plan.backbones, local_cpus(plan.compute))) as stores:
+    with sharing_ray(), closing(Stores(problem, scans, plan.backbones, local_cpus(plan.compute))) as stores:
         # Starting Ray is mostly waiting, which leaves time to filter the first cohort and to import Tune.
         if first := conductor.peek():
             stores.cohort(Settings.from_params(first.params).filter)
@@ -91,7 +91,7 @@ def _train(conductor: Conductor, plan: Plan) -> None:
         stores.open(ray.put)
         ledger.publish_links(runtime.links)
         _tell_start(conductor, plan, runtime.links)
-        dispatcher = Dispatcher(conductor, problem, stores, plan.compute, embedded=runtime.embedded)
+        dispatcher = Dispatcher(conductor, stores, plan.compute, embedded=runtime.embedded)
         run_trials(dispatcher, runtime.scratch, deadline=plan.deadline)
 
 

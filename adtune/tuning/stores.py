@@ -16,6 +16,7 @@ import numpy as np
 from adtune.models.layout import Shape
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.settings import Architecture, Filter, Settings
+from adtune.tuning.messages import Problem
 from adtune.tuning.resources import GB
 from adtune.workspace.ledger import Arrays
 
@@ -59,8 +60,10 @@ def _give_way() -> None:
 class Stores:
     """Filtering runs beside the scheduling, and starts before Ray has. ``put`` is ``ray.put``."""
 
-    def __init__(self, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int) -> None:
-        self.scans = scans
+    def __init__(
+        self, problem: Problem, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int
+    ) -> None:
+        self.problem, self.scans = problem, scans
         self._backbones = backbones
         self._backbone_refs: dict[tuple[str, str], Any] = {}
         self._cohorts: dict[str, Future[Any]] = {}  # The least recently asked for comes first.
@@ -83,7 +86,7 @@ class Stores:
         self._backbone_refs.clear()
 
     def cohort(self, spec: Filter) -> Future[Any]:
-        """The reference to the filtered scans. Whoever holds the future keeps them in the store."""
+        """The reference to the filtered ``FoldData``. Whoever holds the future keeps it in the store."""
         name = filter_name(spec)
         known = name in self._cohorts
         self._cohorts[name] = (
@@ -108,5 +111,7 @@ class Stores:
             filtered[index] = apply_filter(self.scans.read(index), spec)
 
         list(self._filtering.map(fill, range(self.scans.count)))
+        data = self.problem.fold_data(filtered, filter_name(spec))
+        _ = data.statistics  # Here, once, and not by every trial
         self._decided.wait()
-        return self._put(filtered) if self._put else None
+        return self._put(data) if self._put else None

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from adtune.evaluation.metrics import by_subject, score
-from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.trainer import Trainer
@@ -20,21 +19,13 @@ class TrialRun:
     def __init__(
         self,
         assignment: Assignment,
-        scans: np.ndarray,
+        data: FoldData,
         backbone: Mapping[str, np.ndarray] | None = None,
         snapshot: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self._problem = problem = assignment.problem
         settings = Settings.from_params(assignment.params)
         self._planned = settings.optimisation.epochs
-        data = FoldData(
-            scans=scans,
-            labels=problem.labels[problem.scan_subjects],
-            subjects=problem.scan_subjects,
-            folds=problem.folds[problem.scan_subjects],
-            classes=problem.classes,
-            key=f"{problem.id}/{filter_name(settings.filter)}",
-        )
         device, memory = "cpu", assignment.memory
         # A worker can see GPUs that it was not given, and a share of one does not limit its memory.
         if assignment.gpus and can_use_gpu():

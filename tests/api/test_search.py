@@ -166,7 +166,9 @@ def run_in_this_process(ledger, plan, listeners):
     volumes = np.stack([scans.read(index) for index in range(scans.count)])
     driver = conductor.Conductor(ledger, plan.space, listeners)
     while trial := driver.peek():
-        run = TrialRun(Assignment(problem=problem, params=driver.take().params), volumes)
+        run = TrialRun(
+            Assignment(problem=problem, params=driver.take().params), problem.fold_data(volumes, "none")
+        )
         while driver.advance(trial, run.advance(), run.trainer):
             pass
         run.trainer.close()

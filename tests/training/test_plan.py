@@ -7,7 +7,6 @@ from adtune.models.head import dropout
 from adtune.settings import Augmentation, Optimisation, Settings
 from adtune.training.augmentation import random_warps
 from adtune.training.data import FoldData
-from adtune.training.normalisation import Moments
 from adtune.training.optimiser import Optimiser, learning_rate
 from adtune.training.plan import plan_epoch
 
@@ -44,14 +43,16 @@ def test_classes_weigh_the_same_and_so_do_their_subjects(seed):
     assert weights[data.folds != 0].mean() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("kind", ["scalar", "image"])
-def test_training_scans_are_standardised(kind):
-    data = uneven_data(0)
-    scans = torch.from_numpy(data.scans) * 5 + 100
-    centre, scale = Moments.of(scans, data.folds).fit(kind, [3])
-    standardised = (scans[data.folds != 3] - centre) * scale
-    assert float(standardised.mean()) == pytest.approx(0, abs=1e-4)
-    assert float(standardised.square().mean()) == pytest.approx(1, abs=1e-3)
+@pytest.mark.parametrize("seed", range(6))
+def test_stratified_batches_hold_the_same_samples_with_each_class_spread_evenly(seed):
+    data, model = uneven_data(seed), ("cnn3d", "cnn2d")[seed % 2]
+    shuffled, stratified = (
+        plan_epoch(data, Settings.from_params({"model": model, "batches": order}), [1], seed=seed, epoch=1)
+        for order in ("shuffled", "stratified")
+    )
+    assert sorted(stratified.rows.flatten()) == sorted(shuffled.rows.flatten())
+    labels = stratified.targets.argmax(-1).flatten().numpy()
+    assert np.abs(np.cumsum(labels - labels.mean())).max() <= 1
 
 
 def test_a_flip_mirrors_left_and_right_or_does_nothing():

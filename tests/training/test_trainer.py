@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from adtune.settings import Settings
-from adtune.training import residence
 from adtune.training.ensemble import Ensemble
 from adtune.training.trainer import Diverged, Trainer
 from benchmarks.volumes import generated
@@ -18,6 +17,8 @@ EVERYTHING = {
     "output_dropout": 0.1,
     "label_smoothing": 0.1,
     "gradient_clip": 0.5,
+    "emphasis": 1.5,
+    "batches": "stratified",
 }
 FAMILIES = {
     "fused": {},
@@ -113,7 +114,8 @@ def test_held_out_scans_and_labels_do_not_reach_their_fold(data):
     for name, value in weights[0].items():
         if name.startswith("fold0."):
             np.testing.assert_array_equal(weights[1][name], value)
-    np.testing.assert_array_equal(weights[0]["input.centre"][0], weights[1]["input.centre"][0])
+    for name in ("input.centre", "input.scale", "input.emphasis"):
+        np.testing.assert_array_equal(weights[0][name][0], weights[1][name][0])
     assert not np.array_equal(weights[0]["fold1.body.0.weight"], weights[1]["fold1.body.0.weight"])
 
 
@@ -161,4 +163,3 @@ def test_what_is_kept_between_trials_follows_the_key_and_the_folds(data):
     ):
         expected = last_epoch(replace(other, key=""), settings).probabilities
         np.testing.assert_array_equal(last_epoch(other, settings).probabilities, expected)
-    residence.forget()

@@ -103,7 +103,7 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, recor
         conductor = Conductor(write_ledger(folder, record), plan.space, [epochs])
         trial, snapshot = begin(conductor)
         assignment = Assignment(problem=problem, params=trial.params | {"epochs": 3}, memory=memory)
-        run = TrialRun(assignment, volumes, snapshot=snapshot)
+        run = TrialRun(assignment, problem.fold_data(volumes, "none"), snapshot=snapshot)
         while conductor.advance(trial, run.advance(), run.trainer) and epochs[-1] not in until:
             pass
         run.trainer.close()

@@ -32,11 +32,11 @@ def dispatch(imported_once, tmp_path, monkeypatch, request):
         plan = Plan(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
         record = new_record("study", plan.cohort, "ad_nc", space, metric="auc", seed=0, prune=False)
         problem, scans = inputs_of(record, plan)
-        stores = Stores(scans, {}, 1)
+        stores = Stores(problem, scans, {}, 1)
         request.addfinalizer(stores.close)
         stores.open(lambda cohort: cohort)
         conductor = Conductor(write_ledger(tmp_path, record), space)
-        return Dispatcher(conductor, problem, stores, Compute(), embedded=embedded)
+        return Dispatcher(conductor, stores, Compute(), embedded=embedded)
 
     return make
 

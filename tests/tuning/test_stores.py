@@ -1,3 +1,4 @@
+import pickle
 from contextlib import closing
 
 import numpy as np
@@ -5,9 +6,14 @@ import numpy as np
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Architecture, Filter
 from adtune.tuning import stores as storing
+from adtune.tuning.messages import Problem
 from adtune.tuning.stores import Scans, Stores, fetch_backbones
 
 VOLUMES = np.random.default_rng(0).random((3, 5, 6, 7), np.float32)
+PROBLEM = Problem(
+    id="", metric="auc", seed=0, engine="auto", classes=2,
+    labels=np.arange(3) % 2, folds=np.arange(3), scan_subjects=np.arange(3),
+)  # fmt: skip
 
 
 def test_each_setting_is_filtered_once_and_the_least_recent_is_forgotten(monkeypatch):
@@ -18,12 +24,13 @@ def test_each_setting_is_filtered_once_and_the_least_recent_is_forgotten(monkeyp
         reads.append(index)
         return VOLUMES[index]
 
-    with closing(Stores(Scans(3, (5, 6, 7), read), {}, 2)) as stores:
+    with closing(Stores(PROBLEM, Scans(3, (5, 6, 7), read), {}, 2)) as stores:
         stores.open(lambda cohort: cohort)
         passes = []
         for name in ("box", "none", "box", "median", "box", "none"):
             cohort = stores.cohort(Filter(filter=name)).result()
-            np.testing.assert_array_equal(cohort[2], apply_filter(VOLUMES[2], Filter(filter=name)))
+            np.testing.assert_array_equal(cohort.scans[2], apply_filter(VOLUMES[2], Filter(filter=name)))
+            assert "statistics" in vars(pickle.loads(pickle.dumps(cohort))), "Workers would fit them again."
             passes.append(len(reads) // 3)
     assert passes == [1, 2, 2, 3, 3, 4]
 
