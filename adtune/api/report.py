@@ -45,19 +45,19 @@ def report(
         check_folder(Path(figures).expanduser(), "--figures")
 
     page = _page(place, ledger)
-    path = _write(report_file(ledger), page.html)
+    path = _store(ledger, page)
     if out is not None:
-        path = _write(Path(out), page.html)
+        path = _copy(Path(out), page.html)
     exported = []
     if figures is not None:
-        exported = [_write(Path(figures, f"{name}-{each}.svg"), svg) for each, svg in page.figures.items()]
+        exported = [_copy(Path(figures, f"{name}-{each}.svg"), svg) for each, svg in page.figures.items()]
     publish(place, ledger)
     return Report(name, ledger.search.synthetic, path, tuple(exported))
 
 
 def write_report(workspace: Workspace, ledger: Ledger) -> Path | None:
     """For the end of a search. None when no trial has ended."""
-    return _write(report_file(ledger), _page(workspace, ledger).html) if ledger.trials() else None
+    return _store(ledger, _page(workspace, ledger)) if ledger.trials() else None
 
 
 def _page(workspace: Workspace, ledger: Ledger) -> "Page":
@@ -67,8 +67,15 @@ def _page(workspace: Workspace, ledger: Ledger) -> "Page":
     return build_page(gather(workspace, ledger))
 
 
-def _write(path: Path, text: str) -> Path:
+def _store(ledger: Ledger, page: "Page") -> Path:
+    with replacing(report_file(ledger)) as partial:
+        partial.write_text(page.html, encoding="utf-8")
+    return report_file(ledger)
+
+
+def _copy(path: Path, text: str) -> Path:
+    """Unlike a file of the workspace, which only its owner may read, this one is meant for others."""
     path = path.expanduser().resolve()
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
     return path

@@ -20,7 +20,7 @@ from adtune.tracking.exporter import Exporter
 from adtune.tracking.mirror import Mirror
 from adtune.tracking.signposts import Signposts
 from adtune.tuning.conductor import Conductor
-from adtune.tuning.continuing import continuing, new_record
+from adtune.tuning.continuing import continuing, kept_definition, new_record
 from adtune.tuning.forecast import forecast
 from adtune.tuning.listeners import Listener
 from adtune.tuning.nested import inner_records, run_nested
@@ -86,8 +86,10 @@ def search(
     )
     trials = None if trials is None else int(TRIALS.check(trials))
     classes = len(classes_of(task))
-    chosen = load_space(space, task, set)
+    name = task if name is None else name
     place = open_workspace(workspace)
+    folder = search_folder(place, name)
+    chosen = load_space(space, task, set, kept=kept_definition(folder, space))
     cohort = load_cohort(place)
     if is_shipped(space) and "depth" not in (set or {}):
         chosen = with_possible_depths(chosen, cohort.shape, classes)
@@ -102,7 +104,6 @@ def search(
         compute=compute,
         deadline=deadline,
     )
-    name = task if name is None else name
     wanted = new_record(
         name, cohort, task, chosen, metric=check_metric(metric), seed=int(_SEED.check(seed)), prune=prune
     )
@@ -114,7 +115,7 @@ def search(
     timed = time is not None and not nested
     with (
         _explaining_stops(),
-        continuing(search_folder(place, name), wanted, trials=trials, timed=timed) as ledger,
+        continuing(folder, wanted, trials=trials, timed=timed) as ledger,
         mirror,
     ):
         if announce:

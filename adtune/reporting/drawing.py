@@ -42,6 +42,10 @@ def report_style() -> AbstractContextManager[None]:
     return matplotlib.style.context(["default", _STYLE])
 
 
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots()

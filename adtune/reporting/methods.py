@@ -11,6 +11,7 @@ from adtune.tuning.conductor import DEFAULT_TRIALS
 from adtune.tuning.sampler import RANDOM_TRIALS
 from adtune.tuning.space import Space
 from adtune.tuning.space_syntax import parse_dimensions
+from adtune.workspace.ledger_records import STATES
 
 _REFERENCES = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "a reference region"}
 _ALIGNMENTS = {
@@ -21,7 +22,7 @@ _ALIGNMENTS = {
 
 
 def trial_counts(findings: Findings) -> str:
-    counts = [f"{n} {state}" for state in ("complete", "pruned", "failed") if (n := findings.count(state))]
+    counts = [f"{n} {state}" for state in STATES if (n := findings.count(state))]
     noun = "trial" if len(findings.trials) == 1 else "trials"
     return (
         f"{counts[0]} {noun}" if len(counts) == 1 else f"{len(findings.trials)} {noun} ({', '.join(counts)})"

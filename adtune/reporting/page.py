@@ -44,7 +44,7 @@ def build_page(findings: Findings) -> Page:
         trial_counts=trial_counts(findings),
         tables=_tables(findings),
         measures=tables.measure_texts,
-        settings=summary and {key: tables.setting_text(value) for key, value in summary.best.params.items()},
+        settings=summary and tables.setting_texts(summary.best.params),
         figures=figures,
         importance=importance,
         min_trials=MIN_TRIALS,

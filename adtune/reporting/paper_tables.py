@@ -9,7 +9,6 @@ from tabulate import tabulate
 from adtune.evaluation.filter_comparison import FilterComparison
 from adtune.evaluation.measures import Metrics
 from adtune.reporting.spreadsheet import write_csv
-from adtune.workspace.files import replacing
 
 Cell = str | float | None
 
@@ -114,8 +113,8 @@ def save_tables(tables: Sequence[PaperTable], folder: Path) -> Iterator[Path]:
             f"\\caption{{{_as_latex(caption)}}}\n{table.text('latex_booktabs')}\n\\end{{table}}\n",
         }
         for suffix, text in texts.items():
-            with replacing(path := folder / f"{table.name}.{suffix}") as partial:
-                partial.write_text(text, encoding="utf-8")
+            path = folder / f"{table.name}.{suffix}"
+            path.write_text(text, encoding="utf-8")
             yield path
 
 

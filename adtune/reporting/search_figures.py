@@ -9,16 +9,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adtune.evaluation.results import Summary
-from adtune.reporting.drawing import BLUE, FAINT, GREY, HALF, INK, MUTED, ORANGE, PALE_BLUE, WIDE, new_figure
+from adtune.reporting.drawing import (
+    BLUE,
+    FAINT,
+    GREY,
+    HALF,
+    INK,
+    MUTED,
+    ORANGE,
+    PALE_BLUE,
+    WIDE,
+    new_figure,
+    sentence_case,
+)
 from adtune.reporting.findings import Findings
 from adtune.reporting.importance import Importance
 
 MAX_CURVES = 150
 MAX_BARS = 10
-
-
-def sentence_case(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def baselines_figure(summary: Summary) -> Figure:

@@ -9,11 +9,11 @@ import numpy as np
 from adtune.evaluation.measures import Metrics
 from adtune.evaluation.results import Estimate, Summary
 from adtune.keys import Value
+from adtune.reporting.drawing import sentence_case
 from adtune.reporting.findings import Findings
 from adtune.reporting.importance import varied_keys
-from adtune.reporting.search_figures import sentence_case
-from adtune.workspace.ledger_records import TrialRecord
-from adtune.workspace.sharing import redacted
+from adtune.workspace.ledger_records import Params, TrialRecord, ranked
+from adtune.workspace.sharing import redacted, shown_params
 
 UNDEFINED = "undefined"
 NOT_GIVEN = "not given"
@@ -86,9 +86,7 @@ def subgroups_table(summary: Summary) -> Table:
 
 
 def leaderboard(findings: Findings) -> Table:
-    """Complete trials first, since no other can win."""
-    states = ("complete", "pruned", "failed")
-    trials = sorted(findings.trials, key=lambda each: (states.index(each.state), -(each.score or 0)))
+    trials = ranked(findings.trials)
     keys = varied_keys(trials)
     standings = {}
     if findings.winner:
@@ -97,7 +95,7 @@ def leaderboard(findings: Findings) -> Table:
     rows = [
         [
             *_trial_cells(trial, standings.get(trial.number, trial.state)),
-            *(_setting(trial.params.get(key)) for key in keys),
+            *(_setting(shown_params(trial.params).get(key)) for key in keys),
         ]
         for trial in trials
     ]
@@ -126,7 +124,11 @@ def measure_texts(metrics: Metrics) -> dict[str, str]:
     }
 
 
-def setting_text(value: Value) -> str:
+def setting_texts(params: Params) -> dict[str, str]:
+    return {key: _setting_text(value) for key, value in shown_params(params).items()}
+
+
+def _setting_text(value: Value) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
@@ -147,7 +149,7 @@ def _trial_cells(trial: TrialRecord, standing: str) -> list[Cell]:
 def _setting(value: Value | None) -> Cell:
     if value is None:
         return Cell("")
-    return Cell(value) if isinstance(value, str) else Cell(setting_text(value), order=value)
+    return Cell(value) if isinstance(value, str) else Cell(_setting_text(value), order=value)
 
 
 def _estimate(estimate: Estimate | None, sign: str = "") -> Cell:
@@ -169,9 +171,10 @@ def _ages(ages: np.ndarray) -> Cell:
 
 
 def _women(sexes: np.ndarray) -> Cell:
-    known = sexes[sexes != ""]
+    """A code such as 1 or 2 could stand for either."""
+    known = sexes[np.isin(sexes, ("F", "M"))]
     if not len(known):
-        return Cell(NOT_GIVEN, style="quiet")
+        return Cell("coded, not F or M" if any(sexes) else NOT_GIVEN, style="quiet")
     return Cell(f"{np.sum(known == 'F')} ({np.mean(known == 'F'):.0%})", _unknown(len(sexes) - len(known)))
 
 

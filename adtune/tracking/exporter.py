@@ -14,7 +14,7 @@ from adtune.errors import InputError
 from adtune.tracking.node_load import node_metrics, read_nodes
 from adtune.tuning.listeners import EpochReport, Listener
 from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import Links, Params, SearchRecord, TrialRecord
+from adtune.workspace.ledger_records import STATES, Links, Params, SearchRecord, TrialRecord
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Exporter(Listener):
 
         trials = GaugeMetricFamily("adtune_trials", "Trials by state", labels=[*names, "state"])
         trials.add_metric([*values, "running"], len(self._running))
-        for state in ("complete", "pruned", "failed"):
+        for state in STATES:
             trials.add_metric([*values, state], self._ended[state])
         yield trials
 

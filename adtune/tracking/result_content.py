@@ -11,7 +11,7 @@ from adtune.evaluation.results import Baseline, FinalTest, Scores, Summary
 from adtune.tracking.runs import Content, Status
 from adtune.tracking.trial_content import as_text, points_at, run_name, search_tags
 from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import SearchRecord, TrialRecord
+from adtune.workspace.ledger_records import STATES, SearchRecord, TrialRecord
 
 DESCRIPTION_TAG = "mlflow.note.content"
 
@@ -20,9 +20,7 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
     """Scores are logged at the number of trials, so those of a search that was extended come last."""
     search, trials = ledger.search, ledger.trials()
     states = Counter(trial.state for trial in trials)
-    tags = search_tags(search) | {
-        "adtune.trials": ", ".join(f"{states[state]} {state}" for state in ("complete", "pruned", "failed"))
-    }
+    tags = search_tags(search) | {"adtune.trials": ", ".join(f"{states[state]} {state}" for state in STATES)}
     values: dict[str, object] = {}
     if summary:
         tags |= {DESCRIPTION_TAG: summary.verdict, "adtune.winner": str(summary.best.number)}

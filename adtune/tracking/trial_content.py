@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from adtune.tracking.runs import Content, Points, Status
 from adtune.workspace.ledger_records import Params, SearchRecord, TrialRecord
-from adtune.workspace.sharing import redacted
+from adtune.workspace.sharing import redacted, shown_params
 
 # MLflow has no status for pruned, so the tag adtune.state tells it from interrupted.
 _STATUS: dict[str, Status] = {
@@ -42,8 +42,8 @@ def search_tags(search: SearchRecord) -> dict[str, str]:
     }
 
 
-def as_text(params: Mapping[str, object]) -> dict[str, str]:
-    return {key: str(value) for key, value in params.items()}
+def as_text(params: Params) -> dict[str, str]:
+    return {key: str(value) for key, value in shown_params(params).items()}
 
 
 def points_at(step: int, values: Mapping[str, object]) -> Points:

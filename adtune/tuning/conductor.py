@@ -60,7 +60,7 @@ class Conductor:
         for record in records:
             self._learn(record)
         self.leader = leading_trial(records)
-        self._failures: list[TrialRecord] = []  # Of this run, while nothing else has ended
+        self._failures = 0  # In this run
 
         unfinished = [LiveTrial(number, params) for number, params in ledger.unfinished().items()]
         for trial in unfinished:
@@ -158,8 +158,8 @@ class Conductor:
         record = _record(trial, "failed", reason=reason)
         self.ledger.end_trial(record, None)
         self._announce(record)
-        self._failures.append(record)
-        if len(self._failures) >= HOPELESS_FAILURES:
+        self._failures += 1
+        if self._failures >= HOPELESS_FAILURES:
             self.check_hope()
 
     def check_hope(self) -> None:

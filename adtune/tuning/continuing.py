@@ -16,10 +16,12 @@ from adtune.errors import InputError
 from adtune.tasks import classes_of
 from adtune.tuning.conductor import DEFAULT_TRIALS
 from adtune.tuning.space import Space
+from adtune.tuning.space_files import edition_of, is_shipped
 from adtune.tuning.space_syntax import written
 from adtune.workspace.cohort_store import StoredCohort
 from adtune.workspace.ledger import Ledger, claiming, write_ledger
 from adtune.workspace.ledger_records import SearchRecord
+from adtune.workspace.root import PathLike
 
 _PACKAGES = ("adtune", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
 
@@ -38,6 +40,7 @@ def new_record(
         id=uuid.uuid4().hex,
         task=task,
         space=space.name,
+        edition=edition_of(space.name),
         metric=metric,
         seed=seed,
         cohort=cohort.fingerprint,
@@ -55,6 +58,14 @@ def new_record(
 
 def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
     return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
+
+
+def kept_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
+    """A shipped space changes from version to version, and a search keeps the one that it began with."""
+    if not (is_shipped(space) and (folder / "search.json").exists()):
+        return None
+    search = Ledger(folder).search
+    return search.definition if search.space == space and search.edition != edition_of(space) else None
 
 
 @contextmanager

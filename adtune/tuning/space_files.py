@@ -1,6 +1,8 @@
 """Finding and reading search-space files."""
 
+import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -8,7 +10,7 @@ import yaml
 import adtune
 from adtune.errors import InputError, suggestion
 from adtune.tuning.space import Space
-from adtune.tuning.space_syntax import overridden, parse_space
+from adtune.tuning.space_syntax import overridden, parse_dimensions, parse_space
 from adtune.workspace.root import PathLike
 
 MAX_BYTES = 256 * 1024
@@ -29,8 +31,23 @@ def is_shipped(space: PathLike) -> bool:
     return str(space) in shipped_spaces()
 
 
-def load_space(space: PathLike, task: str, overrides: Mapping[str, object] | None = None) -> Space:
-    """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it."""
+def edition_of(space: PathLike) -> str:
+    """Tells one version of a shipped space from another. Empty for any other space."""
+    path = shipped_spaces().get(str(space))
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path else ""
+
+
+def load_space(
+    space: PathLike,
+    task: str,
+    overrides: Mapping[str, object] | None = None,
+    *,
+    kept: Mapping[str, object] | None = None,
+) -> Space:
+    """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it.
+
+    ``kept`` is a stored definition, which takes the place of the file's keys.
+    """
     shipped = shipped_spaces()
     path = shipped.get(str(space), Path(space).expanduser())
     if not path.is_file():
@@ -43,6 +60,8 @@ def load_space(space: PathLike, task: str, overrides: Mapping[str, object] | Non
         loaded = parse_space(content, task, name=str(space) if is_shipped(space) else path.name)
     except InputError as error:
         raise InputError(f"{space}: {error}") from None
+    if kept is not None:
+        loaded = replace(loaded, dimensions=parse_dimensions(kept))
     try:
         return overridden(loaded, {key: _form(value) for key, value in (overrides or {}).items()})
     except InputError as error:

@@ -113,7 +113,8 @@ class Ledger:
 
     def is_running(self) -> bool:
         try:
-            with FileLock(self.folder / "lock", blocking=False):
+            # The wait outlasts another process that is only asking the same.
+            with FileLock(self.folder / "lock").acquire(timeout=0.1, poll_interval=0.01):
                 return False
         except Timeout:
             return True

@@ -1,12 +1,14 @@
 """What the ledger says about a search and about each of its trials. Times are Unix seconds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from adtune.keys import Value
 
 Params = dict[str, Value]
 State = Literal["complete", "pruned", "failed"]
+STATES: tuple[State, ...] = get_args(State)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,7 @@ class SearchRecord:
     folds: list[int]
     trials: int | None
     started: float
+    edition: str = ""  # Of the space, if it is a shipped one
     last_run: float = 0.0
     prune: bool = True
     definition: dict[str, Any] = field(default_factory=dict)
@@ -65,6 +68,11 @@ class Links:
 
     dashboard: str | None = None
     token_file: str | None = None
+
+
+def ranked(trials: Iterable[TrialRecord]) -> list[TrialRecord]:
+    """Complete trials first, since no other can win, and the best first among each kind."""
+    return sorted(trials, key=lambda each: (STATES.index(each.state), -(each.score or 0), each.number))
 
 
 def leading_trial(trials: list[TrialRecord]) -> TrialRecord | None:

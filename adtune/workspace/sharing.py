@@ -1,10 +1,11 @@
-"""What of a search may leave the workspace: its report, and failure reasons without identifiers."""
+"""What of a search may leave the workspace: its report, and settings and reasons without identifiers."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger_records import Params
 
 MAX_REASON = 500
 
@@ -15,6 +16,11 @@ _PATHS = re.compile(rf"{_PATH}(?:.*{_PATH})?", re.IGNORECASE)
 
 def report_file(ledger: Ledger) -> Path:
     return ledger.folder / "report.html"
+
+
+def shown_params(params: Params) -> Params:
+    """A backbone's file is shown by its name alone, since its folders may name a person."""
+    return {key: Path(str(value)).name if key == "weights" else value for key, value in params.items()}
 
 
 def redacted(reason: str, subjects: Sequence[str]) -> str:

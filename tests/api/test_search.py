@@ -154,6 +154,22 @@ def test_workers_that_cannot_load_the_drivers_code_stop_the_search_and_fail_no_t
     assert not (imported / "searches" / "ad_nc").exists()
 
 
+def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path, monkeypatch):
+    shipped = tmp_path / "shipped.yaml"
+    monkeypatch.setattr("adtune.tuning.space_files.shipped_spaces", lambda: {"default": shipped})
+    options = {"workspace": imported, "cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
+    shipped.write_text(json.dumps(SMALL | {"dropout": [0, 0.1]}))
+    adtune.search("ad_nc", trials=1, set={"epochs": 1}, **options)
+    with pytest.raises(InputError, match="epochs: was 1, now 3"):
+        adtune.search("ad_nc", trials=2, **options)
+
+    shipped.write_text(json.dumps(SMALL | {"dropout": [0.4, 0.5]}))
+    found = adtune.search("ad_nc", trials=2, set={"epochs": 1}, **options)
+    assert sorted(trial.params["dropout"] for trial in found.trials) == [0, 0.1]
+    with pytest.raises(InputError, match="epochs: was 1, now 2"):
+        adtune.search("ad_nc", trials=2, set={"epochs": 2}, **options)
+
+
 def test_gpus_that_are_not_there_are_refused_and_leave_the_name_free(search, imported):
     with pytest.raises(InputError, match="A trial needs 1 CPU and 1 GPU"):
         search(gpus=None, gpus_per_trial=1)

@@ -11,6 +11,8 @@ import pytest
 import adtune
 from adtune.evaluation.metrics import score
 from adtune.evaluation.summary import cached_summary
+from adtune.reporting.findings import gather
+from adtune.reporting.tables import cohort_table
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import open_workspace
@@ -51,6 +53,7 @@ def full(small_phantom, train, tmp_path_factory):
         predictions = chance.dirichlet([1, 1], (3, len(labels)))
         scores = [score("auc", labels, epoch) for epoch in predictions]
         params = {"learning_rate": 10.0 ** -(number % 7), "backbone": HOSTILE if number % 2 else "plain"}
+        params["weights"] = f"/home/smith/net-{number % 2}.safetensors"
         record = replace(failure(number, None), state="pruned" if number % 3 else "complete", params=params)
         record = replace(record, epochs=3, score=scores[-1], scores=scores, losses=[1e30, 0.6, 0.5])
         ledger.end_trial(record, predictions)
@@ -89,6 +92,7 @@ def test_hostile_text_stays_text_and_no_subject_or_path_is_named(full, page):
     assert HOSTILE in page.inner_text("#leaderboard")
     text = page.text_content("html")
     assert "<b>[subject] is bad" in text
+    assert "net-1.safetensors" in text and "smith" not in text
     assert not any(f"<script>{index}</script>" in text for index in range(45))
     assert str(workspace) not in written.path.read_text(encoding="utf-8")
 
@@ -115,6 +119,14 @@ def test_figures_export_as_svg_that_says_synthetic_from_the_page_and_the_command
         svg = ElementTree.parse(path).getroot()
         assert svg.tag == "{http://www.w3.org/2000/svg}svg"
         assert "synthetic data" in "".join(svg.itertext())
+
+
+def test_copies_get_the_permissions_of_any_new_file(full, tmp_path):
+    (tmp_path / "usual").touch()
+    written = full[1]
+    assert {path.stat().st_mode for path in (written.path, *written.figures)} == {
+        (tmp_path / "usual").stat().st_mode
+    }
 
 
 def test_it_is_the_same_without_the_test_subjects_scans(full, tmp_path):
@@ -150,6 +162,13 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
     assert "counted by slice" in text
     assert "Parameter importance needs at least" in text
     assert not {"nan", "None"} & set(text.split())
+
+
+def test_a_sex_that_is_coded_by_number_is_not_counted_as_male(small_phantom, train, tmp_path):
+    workspace = import_changed(small_phantom, tmp_path, lambda index, row: row | {"sex": 1 + index % 2})
+    ledger = train(workspace, epochs=1)
+    table = cohort_table(gather(open_workspace(workspace), ledger))
+    assert {row[table.header.index("Female")].text for row in table.rows} == {"coded, not F or M"}
 
 
 def test_a_search_without_a_winner_says_so_and_one_without_trials_is_refused(trained):

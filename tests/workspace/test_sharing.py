@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from adtune.tracking.trial_content import as_text
 from adtune.workspace.sharing import MAX_REASON, redacted
 
 SUBJECTS = ["002_S_0413", "OAS1_0001", "<script>", "17"]
@@ -29,3 +30,8 @@ def test_no_subject_survives_in_any_text(before, subject, after):
     text = redacted(f"{before} {subject} {after}", SUBJECTS)
     assert subject not in text
     assert len(text) <= MAX_REASON
+
+
+def test_mlflow_gets_a_backbones_file_without_its_folders():
+    params = {"weights": "/home/smith/net.safetensors", "depth": 3}
+    assert as_text(params) == {"weights": "net.safetensors", "depth": "3"}
