@@ -1,21 +1,17 @@
-"""The docs' commands, spaces, Python calls and links, held against the product."""
+"""The docs' commands, spaces and links, held against the product. test_docs_run.py runs the examples."""
 
-import ast
-import inspect
 import re
 import shlex
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 import typer
 
-import adtune
 from adtune.cli.main import app
 from adtune.tuning.space_files import load_space
+from tests.fixtures.manual import PAGES, Example, examples_in
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
 
 
 def found(pattern):
@@ -28,19 +24,33 @@ def found(pattern):
     ]
 
 
-@pytest.mark.parametrize(("page", "block"), found(r"^```sh\n[^`]*^adtune [^`]*```|^    adtune .*"))
-def test_commands_parse(page, block):
-    for line in re.findall(r"^ *adtune ([^\[\n]*)", block, re.MULTILINE):  # Up to any [optional part]
-        name, *arguments = shlex.split(line, comments=True)
-        typer.main.get_command(app).commands[name].make_context(name, arguments)
+def test_examples_are_found_in_every_form():
+    page = (
+        "Run `adtune cohort`.\n\n```sh\ncd x\nadtune import \\\n a.csv  # why\n```\n\n"
+        "    adtune evaluate [NAME] [--csv x.csv]\n"
+        "    ray job submit -- adtune search --set 'depth=[4, 5]'\n\n"
+        "```text\nadtune prints this\n```\n\n```python\nimport adtune\n\nif x:\n\n    y\n```\n"
+    )
+    assert examples_in(page) == [
+        Example("adtune import  a.csv"),
+        Example("adtune evaluate"),
+        Example("adtune search --set 'depth=[4, 5]'"),
+        Example("import adtune\n\nif x:\n\n    y\n", is_python=True),
+    ]
 
 
-@pytest.mark.parametrize(("page", "code"), found(r"```python\n([^`]*)```"))
-def test_python_calls_fit_their_functions(page, code):
-    for call in ast.walk(ast.parse(code)):
-        if isinstance(call, ast.Call) and re.fullmatch(r"adtune\.\w+", ast.unparse(call.func)):
-            signature = inspect.signature(getattr(adtune, call.func.attr))
-            signature.bind(*call.args, **{keyword.arg: None for keyword in call.keywords})
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_parse(page):
+    for example in examples_in(page.read_text("utf-8")):
+        if not example.is_python:
+            _, name, *arguments = shlex.split(example.text)
+            COMMANDS[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize(("page", "mention"), found(r"`adtune ([a-z][^`]*)`"))
+def test_commands_in_prose_and_their_options_exist(page, mention):
+    options = {option for parameter in COMMANDS[mention.split()[0]].params for option in parameter.opts}
+    assert set(re.findall(r"--[a-z-]+", mention)) <= options | {"--help"}
 
 
 @pytest.mark.parametrize(("page", "text"), found(r"```yaml\n([^`]*)```"))
