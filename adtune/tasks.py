@@ -1,6 +1,8 @@
 """The diagnoses, and the four tasks that tell them apart."""
 
-from adtune.errors import InputError, suggestion
+import re
+
+from adtune.errors import InputError
 
 DIAGNOSES = ("AD", "MCI", "NC")
 FOLDS = 5
@@ -16,5 +18,9 @@ TASKS = {
 
 def classes_of(task: str) -> tuple[str, ...]:
     if task not in TASKS:
-        raise InputError(f"Unknown task '{task}'. {suggestion(task, TASKS)}")
+        # By spelling alone, nc_mci is nearest to ad_mci.
+        words = set(re.findall("ad|mci|nc", task.lower()))
+        alike = [name for name in TASKS if set(name.split("_")) == words]
+        advice = f"Did you mean '{alike[0]}'?" if alike else f"Choose from: {', '.join(TASKS)}."
+        raise InputError(f"Unknown task '{task}'. {advice}")
     return TASKS[task]

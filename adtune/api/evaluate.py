@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from adtune.cohorts.collection import collect
-from adtune.cohorts.selection import Selection
+from adtune.cohorts.selection import MAX_DAYS, Selection, selection_of
 from adtune.errors import InputError
 from adtune.evaluation.external import validate_externally
 from adtune.evaluation.final_test import Evaluation, run_final_tests
@@ -25,8 +25,11 @@ def evaluate(
     images: PathLike | None = None,
     columns: Mapping[str, str] | None = None,
     labels: Mapping[str, str] | None = None,
+    where: Mapping[str, str | Sequence[str]] | None = None,
     tracer: str | None = None,
     visits: str | None = None,
+    max_days: int = MAX_DAYS,
+    exclude: str | Sequence[str] = (),
     skip_unusable: bool = False,
     csv: PathLike | None = None,
     workspace: PathLike | None = None,
@@ -40,11 +43,14 @@ def evaluate(
         check_csv_destination(Path(csv).expanduser(), _FIRST_COLUMNS)
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
+    selection = selection_of(
+        columns=columns, labels=labels, where=where, tracer=tracer, visits=visits, max_days=max_days,
+        exclude=exclude,
+    )  # fmt: skip
     if on is not None:
-        selection = Selection(columns=columns or {}, labels=labels or {}, tracer=tracer, visits=visits)
         collection = collect([on] if isinstance(on, str | os.PathLike) else on, images, selection)
         evaluation = validate_externally(home, ledger, collection, skip_unusable=skip_unusable)
-    elif images or columns or labels or tracer or visits:
+    elif images or selection != Selection():
         raise InputError("Options that describe a table need --on TABLE. The test set was not opened.")
     else:
         [evaluation] = run_final_tests(home, [ledger])

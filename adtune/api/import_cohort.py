@@ -9,7 +9,7 @@ from adtune.cohorts.collection import gather
 from adtune.cohorts.frames import parse_window
 from adtune.cohorts.planning import AUTO, BRAIN, Wishes
 from adtune.cohorts.records import first_scans
-from adtune.cohorts.selection import MAX_DAYS, Selection
+from adtune.cohorts.selection import MAX_DAYS, selection_of
 from adtune.cohorts.splits import SplitRule, draw_test_set
 from adtune.cohorts.summary import CohortSummary, summarise_scans
 from adtune.workspace.cohort_cache import ScanCache, importing
@@ -47,15 +47,10 @@ def import_cohort(
     ``columns`` maps a role to a header (``{"subject": "Code"}``), ``labels`` a word to a diagnosis, and
     ``where`` a column to its allowed values. The other options are those of ``adtune import``.
     """
-    selection = Selection(
-        columns=columns or {},
-        labels=labels or {},
-        where={column: _listed(values) for column, values in (where or {}).items()},
-        tracer=tracer,
-        visits=visits,
-        max_days=max_days,
-        exclude=_listed(exclude),
-    )
+    selection = selection_of(
+        columns=columns, labels=labels, where=where, tracer=tracer, visits=visits, max_days=max_days,
+        exclude=exclude,
+    )  # fmt: skip
     window = parse_window(frames) if frames else None
     wishes = Wishes(
         align=align,
@@ -84,7 +79,3 @@ def import_cohort(
         # An impossible split is refused now, and not after hours of registration.
         draw_test_set(list(first_scans(plan.scans).values()), {}, rule)
         return summarise_cohort(carry_out(plan, rule, history, cache))
-
-
-def _listed(values: str | Sequence[str]) -> list[str]:
-    return [str(value) for value in values] if isinstance(values, list | tuple | set) else [str(values)]

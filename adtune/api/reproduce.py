@@ -19,7 +19,7 @@ from adtune.tuning.resources import Compute
 from adtune.tuning.runtime import local_cpus, sharing_ray
 from adtune.tuning.stores import fetch_backbones
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
-from adtune.workspace.ledger import open_ledger, search_folder, search_names
+from adtune.workspace.ledger import claiming, open_ledger, search_folder, search_names
 from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 
@@ -63,7 +63,8 @@ def reproduce(
                 row = f"{each.row.paper}, {each.row.task}, {each.row.variant}"
                 log.info(f"Row {waiting.index(each) + 1} of {len(waiting)}: {row}")
             if _has_failed(home, each):  # Its name is fixed, so it can only be tried again in place.
-                shutil.rmtree(search_folder(home, each.name))
+                with claiming(failed := search_folder(home, each.name)):
+                    shutil.rmtree(failed)
             try:
                 search(
                     each.row.task, space=each.row.space, set=each.changes | each.row.choices, name=each.name,

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from adtune.cli.import_cohort import Texts, parse_pairs
 from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
 from adtune.cli.output import emit, results
+from adtune.cli.pairs import Texts, parse_pairs, parse_subset
 from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
+from adtune.cohorts.selection import MAX_DAYS
 from adtune.tasks import classes_of
 
 if TYPE_CHECKING:
@@ -26,8 +27,11 @@ def evaluate(
     images: Annotated[Path | None, Option(metavar="DIR", help=_AS_IMPORT)] = None,
     column: Annotated[Texts, Option(metavar="ROLE=HEADER", help=_AS_IMPORT)] = None,
     label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help=_AS_IMPORT)] = None,
+    where: Annotated[Texts, Option(metavar="COLUMN=VALUE", help=_AS_IMPORT)] = None,
     tracer: Annotated[str | None, Option(metavar="NAME", help=_AS_IMPORT)] = None,
     visits: Annotated[str | None, Option(metavar="baseline|all", help=_AS_IMPORT)] = None,
+    max_days: Annotated[int, Option(metavar="N", help=_AS_IMPORT)] = MAX_DAYS,
+    exclude: Annotated[Texts, Option(metavar="TEXT", help=_AS_IMPORT)] = None,
     skip_unusable: Annotated[
         bool, Option("--skip-unusable", help="With --on: leave out scans that cannot be scored.")
     ] = False,
@@ -44,8 +48,11 @@ def evaluate(
         images=images,
         columns=dict(parse_pairs("--column", column)),
         labels=dict(parse_pairs("--label", label)),
+        where=parse_subset(where),
         tracer=tracer,
         visits=visits,
+        max_days=max_days,
+        exclude=exclude or (),
         skip_unusable=skip_unusable,
         csv=csv,
         workspace=workspace,

@@ -1,7 +1,6 @@
 """``adtune import``."""
 
 import shlex
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +10,8 @@ from typer import Option
 from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
-from adtune.errors import InputError
-
-Texts = list[str] | None
+from adtune.cli.pairs import Texts, parse_pairs, parse_subset
+from adtune.cohorts.selection import MAX_DAYS
 
 
 def import_cohort(
@@ -30,7 +28,9 @@ def import_cohort(
     visits: Annotated[
         str | None, Option(metavar="baseline|all", help="Default: baseline, or all if the table lists paths.")
     ] = None,
-    max_days: Annotated[int, Option(metavar="N", help="The longest gap between scan and diagnosis.")] = 90,
+    max_days: Annotated[
+        int, Option(metavar="N", help="The longest gap between scan and diagnosis.")
+    ] = MAX_DAYS,
     exclude: Annotated[Texts, Option(metavar="TEXT", help="Ignore files with this in their path.")] = None,
     frames: Annotated[
         str | None, Option(metavar="FROM-TO", help="Minutes of a dynamic scan to average. Default: all.")
@@ -69,15 +69,12 @@ def import_cohort(
     """
     from adtune.api.import_cohort import import_cohort
 
-    allowed = defaultdict(list)
-    for name, value in parse_pairs("--where", where):
-        allowed[name].append(value)
     summary = import_cohort(
         tables,
         images=images,
         columns=dict(parse_pairs("--column", column)),
         labels=dict(parse_pairs("--label", label)),
-        where=allowed,
+        where=parse_subset(where),
         tracer=tracer,
         visits=visits,
         max_days=max_days,
@@ -107,13 +104,3 @@ def _show_next_steps(workspace: Path | None) -> None:
     results.print(f"Workspace: {find_workspace(workspace).root}")
     results.print(f"Next, check the scans: adtune cohort{option}")
     results.print(f"Then: adtune search --task TASK{option}")
-
-
-def parse_pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
-    pairs = []
-    for text in texts or []:
-        name, equals, value = text.partition("=")
-        if not equals or not name.strip():
-            raise InputError(f"{option} takes two parts joined by '=', not '{text}'.")
-        pairs.append((name.strip(), value.strip()))
-    return pairs

@@ -9,7 +9,6 @@ from rich.text import Text
 from adtune.cli.output import figure
 from adtune.workspace.ledger_records import Params, TrialRecord
 
-_STATE_ORDER = ("complete", "pruned", "failed")
 _STYLES = {"running": "cyan", "pruned": "dim", "failed": "red"}
 
 
@@ -25,10 +24,6 @@ class Row:
 def row_of(record: TrialRecord) -> Row:
     score = "" if record.state == "failed" else figure(record.score)
     return Row(record.number, record.state, str(record.epochs), score, record.params)
-
-
-def ranked(records: Iterable[TrialRecord]) -> list[TrialRecord]:
-    return sorted(records, key=lambda each: (_STATE_ORDER.index(each.state), -(each.score or 0), each.number))
 
 
 def spelled(params: Params, keys: Iterable[str] | None = None) -> str:

@@ -8,7 +8,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from adtune.cli.leaderboard import Row, leaderboard, ranked, row_of, spelled
+from adtune.cli.leaderboard import Row, leaderboard, row_of, spelled
 from adtune.cli.output import figure, progress
 from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
@@ -16,7 +16,7 @@ from adtune.tuning.listeners import EpochReport, Listener, TurnReport
 from adtune.tuning.space import is_fixed, occurrences
 from adtune.tuning.space_syntax import parse_dimensions
 from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import Links, Params, TrialRecord, leading_trial
+from adtune.workspace.ledger_records import Links, Params, TrialRecord, leading_trial, ranked
 
 _RUNNING_ROWS = 10
 _ENDED_ROWS = 8

@@ -19,6 +19,7 @@ from adtune.cli.reproduce import reproduce
 from adtune.cli.search import search
 from adtune.cli.status import status
 from adtune.errors import InputError, RunError
+from adtune.garbage import collect_sparingly
 
 app = typer.Typer(
     help="Search for the best CNN that classifies Alzheimer's disease from brain PET. "
@@ -68,6 +69,7 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    collect_sparingly()
     log = logging.getLogger("adtune")
     log.setLevel(logging.INFO)
     log.addHandler(_Notices())

@@ -14,7 +14,7 @@ from adtune.cli.options import (
     WorkspaceOption,
 )
 from adtune.cli.output import emit, results
-from adtune.cli.search import parse_overrides
+from adtune.cli.pairs import parse_overrides
 from adtune.tasks import TASKS
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from adtune.cli.options import (
     WorkspaceOption,
 )
 from adtune.cli.output import emit
+from adtune.cli.pairs import parse_overrides
 from adtune.cli.status import show_status
-from adtune.errors import InputError
 from adtune.tasks import TASKS
 
 
@@ -82,15 +82,3 @@ def search(
         workspace=workspace,
     )
     emit(result, show_status, as_json=as_json)
-
-
-def parse_overrides(given: list[str] | None) -> dict[str, str]:
-    overrides: dict[str, str] = {}
-    for text in given or []:
-        key, _, value = (part.strip() for part in text.partition("="))
-        if not key or not value:
-            raise InputError(f"--set takes KEY=VALUE, such as depth=4 or 'depth=[4, 5]', but got '{text}'.")
-        if key.lower() in overrides:
-            raise InputError(f"--set gives '{key}' twice. For a choice, write '{key}=[A, B]'.")
-        overrides[key.lower()] = value
-    return overrides

@@ -22,8 +22,9 @@ def status(
 
 
 def show_status(found: "SearchStatus") -> None:
-    from adtune.cli.leaderboard import leaderboard, ranked, row_of
+    from adtune.cli.leaderboard import leaderboard, row_of
     from adtune.cli.scores import show_summary
+    from adtune.workspace.ledger_records import ranked
 
     states = Counter[str](trial.state for trial in ranked(found.trials))
     states["running" if found.running else "interrupted"] = len(found.unfinished)

@@ -32,3 +32,22 @@ class Selection:
             )
         if self.max_days < 0:
             raise InputError(f"--max-days must not be negative, and is {self.max_days}.")
+
+
+def selection_of(
+    *,
+    columns: Mapping[str, str] | None,
+    labels: Mapping[str, str] | None,
+    where: Mapping[str, str | Sequence[str]] | None,
+    tracer: str | None,
+    visits: str | None,
+    max_days: int,
+    exclude: str | Sequence[str],
+) -> Selection:
+    """From the API's keywords, in which one value may stand for a list of one."""
+    allowed = {column: _listed(values) for column, values in (where or {}).items()}
+    return Selection(columns or {}, labels or {}, allowed, tracer, visits, max_days, _listed(exclude))
+
+
+def _listed(values: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(str, values)) if isinstance(values, list | tuple | set) else (str(values),)

@@ -99,9 +99,7 @@ def _timm(architecture: Architecture) -> ModuleType:
     try:
         import timm
     except ImportError as error:
-        raise InputError(
-            "Transfer learning needs timm. In adtune's folder, run: pip install '.[transfer]'"
-        ) from error
+        raise InputError("Transfer learning needs timm. Run: pip install timm") from error
     name = architecture.backbone
     if not timm.is_model(name):
         raise InputError(f"timm has no backbone '{name}'. {suggestion(name, timm.list_models())}")

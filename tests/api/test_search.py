@@ -205,6 +205,8 @@ def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imp
     ("options", "message"),
     [
         ({"task": "ad-nc"}, "Did you mean 'ad_nc'"),
+        ({"task": "NC_vs_MCI"}, "Did you mean 'mci_nc'"),
+        ({"task": "ad"}, "Choose from: ad_nc, ad_mci"),
         ({"metric": "aucc"}, "Did you mean 'auc'"),
         ({"trials": 0}, "'trials' must be"),
         ({"seed": -1}, "'seed' must be"),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from adtune.cli.search import parse_overrides
+from adtune.cli.pairs import parse_overrides
 from adtune.errors import InputError
 from adtune.workspace.ledger import Ledger
 from benchmarks.kills import logged_trials

@@ -87,6 +87,16 @@ def test_another_cohort_is_scored_without_opening_the_test_set(trained, fresh_ph
     assert {each.name for each in result.baselines} == {"chance", "age_sex", "site", "voxels"}
 
 
+def test_part_of_another_cohort_can_be_chosen_but_not_part_of_the_test_set(trained, fresh_phantom):
+    with (fresh_phantom / "cohort.csv").open(newline="") as file:
+        women = [row for row in csv.DictReader(file) if row["sex"] == "F" and row["diagnosis"] != "MCI"]
+    choice = {"where": {"sex": "F"}, "exclude": women[0]["subject"], "workspace": trained}
+    result = adtune.evaluate(on=fresh_phantom / "cohort.csv", **choice)
+    assert {each.subject for each in result.predictions} == {row["subject"] for row in women[1:]}
+    with pytest.raises(adtune.InputError, match="need --on TABLE"):
+        adtune.evaluate(**choice)
+
+
 def test_the_network_is_not_said_to_beat_a_baseline_that_has_nothing_to_read(
     trained, fresh_phantom, table_of
 ):

@@ -1,0 +1,35 @@
+"""Options that are given as NAME=VALUE, any number of times."""
+
+from adtune.errors import InputError
+
+Texts = list[str] | None
+
+
+def parse_pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
+    pairs = []
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"{option} takes two parts joined by '=', not '{text}'.")
+        pairs.append((name.strip(), value.strip()))
+    return pairs
+
+
+def parse_subset(texts: Texts) -> dict[str, list[str]]:
+    """``--where``: the values that each column may have."""
+    allowed: dict[str, list[str]] = {}
+    for column, value in parse_pairs("--where", texts):
+        allowed.setdefault(column, []).append(value)
+    return allowed
+
+
+def parse_overrides(given: list[str] | None) -> dict[str, str]:
+    overrides: dict[str, str] = {}
+    for text in given or []:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value:
+            raise InputError(f"--set takes KEY=VALUE, such as depth=4 or 'depth=[4, 5]', but got '{text}'.")
+        if key.lower() in overrides:
+            raise InputError(f"--set gives '{key}' twice. For a choice, write '{key}=[A, B]'.")
+        overrides[key.lower()] = value
+    return overrides
