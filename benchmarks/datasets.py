@@ -3,23 +3,27 @@
 import csv
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import torch
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from adtune.cohorts.anatomy import brain_mask
 from adtune.cohorts.phantom import Phantom
 from adtune.cohorts.splits import assign_folds
-from adtune.evaluation.metrics import score
 from adtune.kernels.engine import choose_engine
 from adtune.models.network import Network
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.preprocessing.intensity import foreground, scale_intensity
 from adtune.tasks import FOLDS, TASKS
 from adtune.training.data import FoldData
+from adtune.training.feeds import VolumeFeed
+from adtune.training.normalisation import fit_normalisation
+from adtune.training.window import Window
 
 
 @dataclass(frozen=True)
@@ -30,28 +34,40 @@ class Dataset:
     scans: np.ndarray
     labels: np.ndarray
     folds: np.ndarray
-    ideal_auc: float | None = None  # Of the phantom's ideal observer on the fresh subjects
+    # The ideal observer's probability of the first class, for a phantom's fresh subjects
+    ideal: np.ndarray | None = None
     _filtered: dict = field(default_factory=dict)
 
     @property
     def fresh_labels(self):
         return self.labels[len(self.folds) :]
 
-    def filtered(self, settings):
-        """The ``FoldData`` and the fresh scans."""
+    def fold_data(self, settings):
         name, count = filter_name(settings.filter), len(self.folds)
         if name not in self._filtered:
-            self._filtered[name] = _stacked(lambda scan: apply_filter(scan, settings.filter), self.scans)
-        scans = self._filtered[name]
-        classes = int(self.labels.max()) + 1
-        data = FoldData(scans[:count], self.labels[:count], np.arange(count), self.folds, classes)
-        return replace(data, key=f"{self.name} {name}"), scans[count:]
+            scans = _stacked(lambda scan: apply_filter(scan, settings.filter), self.scans[:count])
+            self._filtered[name] = FoldData(
+                scans,
+                self.labels[:count],
+                np.arange(count),
+                self.folds,
+                self.labels.max() + 1,
+                self.name + name,
+            )
+        return self._filtered[name]
 
-    def fresh_auc(self, settings, weights, device):
+    def auc(self, scores):
+        """On the fresh subjects. Higher ``scores`` speak for the first class."""
+        return roc_auc_score(self.fresh_labels == 0, scores)
+
+    def expected_auc(self, scores):
+        """Each fresh subject counts for both classes by its true odds, which leaves out its label's luck."""
+        sides, weights = np.repeat([1, 0], len(scores)), np.concatenate([self.ideal, 1 - self.ideal])
+        return roc_auc_score(sides, np.tile(scores, 2), sample_weight=weights)
+
+    def fresh_scores(self, settings, weights, device):
         """Of a 3D CNN's fold ensemble. ``Ensemble`` gives the same, but a scan at a time on a CPU."""
-        data, fresh = self.filtered(settings)
-        if not len(fresh):
-            return None
+        data, fresh = self.fold_data(settings), self.scans[len(self.folds) :]
         engine = choose_engine("fused", torch.device(device))
         network = Network(
             settings.architecture, fresh.shape[1:], data.classes, seeds=range(FOLDS), engine=engine
@@ -59,16 +75,19 @@ class Dataset:
         for name, value in network.state_dict().items():
             value.copy_(torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in range(FOLDS)])))
         network.to(device).eval()
-        centre, scale = (
-            torch.tensor(weights[f"input.{name}"], device=device) for name in ("centre", "scale")
-        )
+        device = torch.device(device)
+        feed = VolumeFeed(engine, fit_normalisation(data.statistics, settings.input).of(range(FOLDS), device))
         probabilities = []
         with torch.no_grad():
-            for batch in torch.from_numpy(fresh).split(4):
+            for start in range(0, len(fresh), 4):
+                batch = torch.tensor(
+                    np.stack([apply_filter(each, settings.filter) for each in fresh[start:][:4]])
+                )
                 rows = torch.arange(len(batch), device=device).repeat(FOLDS, 1)
-                x = engine.draw(batch.to(device), rows, None, torch.ones_like(rows).float(), centre, scale)
+                window = Window(batch[:, None].to(device), device, rows.numel())
+                x = feed(window, rows, torch.ones_like(rows).float(), None)
                 probabilities.append(network(x).softmax(-1).mean(0))
-        return score("auc", self.fresh_labels, torch.cat(probabilities).cpu().numpy())
+        return torch.cat(probabilities)[:, 0].cpu().numpy()
 
 
 def _stacked(make, items):
@@ -76,7 +95,8 @@ def _stacked(make, items):
         return np.stack([make(items[0]), *pool.map(make, items[1:])])
 
 
-def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_class=300):
+def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_class):
+    """For a task of two classes."""
     classes = TASKS[task]
     parts, mask = [], None
     for phantom_seed, count in ((2 * seed, per_class), (2 * seed + 1, fresh_per_class)):
@@ -88,8 +108,10 @@ def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_
     labels = np.array([classes.index(subject.diagnosis) for subject in subjects])
     known = per_class * len(classes)
     traits = zip(*((each.age, each.sex, each.site) for each in subjects[:known]), strict=True)
-    severity = np.array([[subject.severity, -subject.severity] for subject in subjects[known:]])
-    ideal = score("auc", labels[known:], severity) if len(classes) == 2 else None
+    # Severity is a unit normal about its class's mean.
+    first, second = (phantom.mean_severity(name) for name in classes)
+    severity = np.array([subject.severity for subject in subjects[known:]])
+    ideal = expit((first - second) * (severity - (first + second) / 2))
     folds = assign_folds(labels[:known], *traits, seed=seed)
     return Dataset(f"phantom {task} seed {seed} pattern {pattern}", scans, labels, folds, ideal)
 

@@ -1,50 +1,51 @@
 """The default search against the papers' recipe and the linear baseline, on fresh synthetic cohorts.
 
 Each cohort has 80 subjects a class, and its own people and pattern of lesions; none was used to choose the
-defaults. Every model is scored by its AUC on 300 further subjects a class. The search is adtune's sampler,
-pruning rule and training loop, one trial at a time, without Ray. A GPU is used if there is one.
+defaults. Every model is scored by its AUC on 500 further subjects a class. The search is adtune's sampler,
+pruning rule and training loop, one trial at a time, without Ray. A GPU is used if there is one; without
+one, a cohort takes about ten minutes.
 """
 
 import argparse
 
 import numpy as np
+from scipy.stats import sem
 
 from adtune.evaluation.baselines import Evidence, coarse_voxels, predict_baselines, voxel_products
-from adtune.evaluation.metrics import score
+from adtune.settings import Settings
 from adtune.tuning.pruning import Curve, should_prune
 from adtune.tuning.sampler import Sampler
 from adtune.tuning.space_files import load_space
 from adtune.workspace.ledger_records import TrialRecord, leading_trial
 from benchmarks.datasets import phantom_dataset
-from benchmarks.record_curves import train
+from benchmarks.record_curves import DEVICE, train
 
 
 def default_search(dataset, task, seed):
-    """The winner's fresh AUC, and the share of the epochs that pruning left."""
+    """The winner's settings and weights, and the share of the epochs that pruning left."""
     space = load_space("default", task, {})
     sampler = Sampler(space, seed=seed, trials=space.trials)
-    records, curves, fresh = [], [], []
+    records, curves = [], []
     for number in range(space.trials):
         params = sampler.ask()
         total = params["epochs"]
-        trial = train(
+        scores, weights = train(
             dataset, params, stop=lambda scores, total=total: should_prune(Curve(scores, total), curves)
         )
-        scores = trial["scores"]
         state = "complete" if len(scores) == total else "pruned"
         records.append(
             TrialRecord(number=number, state=state, params=params, epochs=len(scores), score=scores[-1])
         )
         sampler.tell(records[-1])
         curves.append(Curve(scores, total))
-        fresh.append(trial["fresh"])
-    share = sum(len(curve.scores) for curve in curves) / sum(curve.epochs for curve in curves)
-    return fresh[leading_trial(records).number], share
+        if leading_trial(records) is records[-1]:
+            winner = Settings.from_params(params), weights
+    return winner, sum(len(curve.scores) for curve in curves) / sum(curve.epochs for curve in curves)
 
 
 def papers_recipe(dataset, task):
     [params] = load_space("paper-filters", task, {"filter": "gaussian"}).grid(1)
-    return train(dataset, params)["fresh"]
+    return Settings.from_params(params), train(dataset, params)[1]
 
 
 def linear_baseline(dataset):
@@ -53,24 +54,32 @@ def linear_baseline(dataset):
     products = voxel_products(map(coarse_voxels, dataset.scans), everyone)
     evidence = Evidence(np.full(len(everyone), np.nan), unknown, unknown, products)
     known, new = np.split(everyone, [len(dataset.folds)])
-    return score(
-        "auc", dataset.fresh_labels, predict_baselines(evidence, known, dataset.labels[known], new)["voxels"]
-    )
+    return predict_baselines(evidence, known, dataset.labels[known], new)["voxels"][:, 0]
+
+
+def compare(task, seed, voxel_size):
+    """The AUCs of the default search, the papers' recipe, the linear model and the ideal observer."""
+    dataset = phantom_dataset(task, seed=seed, pattern=seed, voxel_size=voxel_size, fresh_per_class=500)
+    winner, share = default_search(dataset, task, seed)
+    networks = [dataset.fresh_scores(*model, DEVICE) for model in (winner, papers_recipe(dataset, task))]
+    return [*map(dataset.auc, (*networks, linear_baseline(dataset), dataset.ideal)), share]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23, 24])
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(41, 49)))
     parser.add_argument("--voxel-size", type=float, default=2.0)
     options = parser.parse_args()
-    print("Task    Seed  Default  Papers  Linear  Best possible  Epochs spent")
+    print("Task    Seed  Default   Papers   Linear     Best   Epochs")
+    rows = []
     for seed in options.seeds:
         task = ("mci_nc", "ad_mci", "ad_nc")[seed % 3]
-        dataset = phantom_dataset(task, seed=seed, pattern=seed, voxel_size=options.voxel_size)
-        winner, share = default_search(dataset, task, seed)
-        papers, linear = papers_recipe(dataset, task), linear_baseline(dataset)
-        figures = f"{winner:8.3f} {papers:7.3f} {linear:7.3f} {dataset.ideal_auc:14.3f} {share:13.0%}"
-        print(f"{task:7} {seed:4} {figures}")
+        rows.append(compare(task, seed, options.voxel_size))
+        print(f"{task:7} {seed:4}", *(f"{figure:8.4f}" for figure in rows[-1]), flush=True)
+    print(f"{'Mean':12}", *(f"{figure:8.4f}" for figure in np.mean(rows, axis=0)))
+    for column, rival in ((1, "the papers' recipe"), (2, "the linear model")):
+        leads = [row[0] - row[column] for row in rows]
+        print(f"Lead over {rival}: {np.mean(leads):+.4f}, standard error {sem(leads):.4f}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import torch
 from scipy.stats import mannwhitneyu
 
 from adtune.settings import Settings
-from adtune.training import residence
 from adtune.training.ensemble import Ensemble
 from adtune.training.footprint import estimate
 from adtune.training.trainer import Trainer
@@ -135,7 +134,6 @@ def _full_precision():
 
 
 def _small_trial(family):
-    residence.forget()
     return generated(23, SHAPE, effect=0.6), Settings.from_params(BASE | FAMILIES[family])  # Unequal folds
 
 

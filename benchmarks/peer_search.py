@@ -26,11 +26,13 @@ from adtune.keys import widths_of
 from adtune.settings import Settings
 from adtune.tracking.destination import mlflow_environment
 from adtune.training.augmentation import random_gains, random_warps
+from adtune.training.normalisation import fit_normalisation
 from adtune.training.optimiser import learning_rate
+from adtune.training.plan import stratified_order
 from adtune.training.residence import shared_tensor
 from adtune.tuning.resources import Compute
 from adtune.tuning.runtime import current_runtime, local_cpus, sharing_ray
-from adtune.tuning.sampler import _suggest
+from adtune.tuning.sampler import suggest
 from adtune.tuning.space_files import load_space
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.root import open_workspace
@@ -40,28 +42,29 @@ ASHA = {"grace_period": 1, "reduction_factor": 3}
 
 
 class Fold:
-    def __init__(self, settings, scans, labels, training, *, tuned):
+    def __init__(self, settings, scans, labels, training, normalisation, *, tuned):
         self.settings, self.scans, self.labels, self.tuned = settings, scans, labels, tuned
         self.training, self.random = training, np.random.default_rng(0)
-        known = scans[training]
-        self.centre = known.mean(0) if settings.input.normalisation == "image" else known.mean()
-        self.spread = (known - self.centre).std()
+        self.centre, self.scale = normalisation.centre, normalisation.scale
+        if normalisation.emphasis is not None:
+            self.scale = self.scale * normalisation.emphasis
         self.layout = torch.channels_last_3d if tuned else torch.contiguous_format
         self.network = network_of(settings.architecture, scans.shape[1:]).to(memory_format=self.layout)
         decay = settings.optimisation.weight_decay
         self.optimiser = torch.optim.Adam(self.network.parameters(), weight_decay=decay, fused=tuned)
 
     def logits(self, scans):
-        x = ((scans - self.centre) / self.spread)[:, None].to(memory_format=self.layout)
+        x = ((scans - self.centre) * self.scale)[:, None].to(memory_format=self.layout)
         with torch.autocast("cpu", torch.bfloat16, enabled=self.tuned):
             return self.network(x).float()
 
     def train(self, epoch):
         self.network.train()
         self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings.optimisation, epoch)
-        for rows in self.training[torch.randperm(len(self.training))].split(
-            self.settings.optimisation.batch_size
-        ):
+        order = self.training[torch.randperm(len(self.training))]
+        if self.settings.optimisation.batches == "stratified":
+            order = order[stratified_order(self.labels[order].numpy(), self.random)]
+        for rows in order.split(self.settings.optimisation.batch_size):
             self.optimiser.zero_grad()
             scans = augmented(self.scans[rows], self.settings.augmentation, self.random)
             functional.cross_entropy(self.logits(scans), self.labels[rows]).backward()
@@ -101,19 +104,15 @@ def epochs_of(settings, data, *, tuned):
     """The pooled out-of-fold AUC after each epoch."""
     scans, labels = shared_tensor(data.scans), torch.tensor(data.labels)
     held_out = [torch.tensor(data.validation_scans(fold)) for fold in range(data.fold_count)]
-    folds = [
-        Fold(settings, scans, labels, torch.tensor(data.training_scans(fold)), tuned=tuned)
-        for fold in range(data.fold_count)
-    ]
+    fitted, folds = fit_normalisation(data.statistics, settings.input), []
+    for fold in range(data.fold_count):
+        training = torch.tensor(data.training_scans(fold))
+        folds.append(Fold(settings, scans, labels, training, fitted.of([fold], scans.device), tuned=tuned))
     for epoch in range(1, settings.optimisation.epochs + 1):
         for fold in folds:
             fold.train(epoch)
         pooled = torch.cat([fold.predict(rows) for fold, rows in zip(folds, held_out, strict=True)])
         yield roc_auc_score(labels[torch.cat(held_out)], pooled)
-
-
-def suggest(space, trial):
-    return space.walk(partial(_suggest, trial))
 
 
 def run(workspace, task, trials, *, expert):
@@ -129,7 +128,7 @@ def run(workspace, task, trials, *, expert):
     dataset = Dataset(task, np.stack([cohort.read(scan) for scan in people.scans]), people.labels, folds)
     space = load_space("default", task, {})
     filters = [Settings.from_params({"filter": name}) for name in space.dimensions["filter"]]
-    cohorts = {each.filter.filter: dataset.filtered(each)[0] for each in filters}
+    cohorts = {each.filter.filter: dataset.fold_data(each) for each in filters}
 
     def trainable(params, **cohorts):
         settings, start = Settings.from_params(params), time.perf_counter()

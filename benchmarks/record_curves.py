@@ -1,13 +1,14 @@
 """Train random settings of a space to their last epoch, and keep the learning curves for replays.
 
 Each line of the output has a trial's settings, its pooled out-of-fold AUC after each epoch and, on a
-phantom, its fold ensemble's AUC on fresh subjects. A GPU is used if there is one.
+phantom, its fold ensemble's expected AUC on 200 fresh subjects. A GPU is used if there is one.
 """
 
 import argparse
 import json
 import random
 import time
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -21,19 +22,24 @@ from benchmarks.datasets import phantom_dataset, table_dataset
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def train(dataset, params, *, seed=0, stop=lambda scores: False):
-    """A trial's record. ``stop`` is asked after each epoch."""
+def train(dataset, params, *, stop=lambda scores: False):
+    """The score after each epoch, and the weights. ``stop`` is asked after each epoch."""
     settings = Settings.from_params(params)
-    data, _ = dataset.filtered(settings)
-    trainer = Trainer(data, settings, seed=seed, device=DEVICE)
-    scores, fresh = [], None
-    for epoch in trainer.epochs():
-        scores.append(round(score("auc", data.labels, epoch.probabilities), 4))
-        if stop(scores):
-            break
-    else:
-        fresh = dataset.fresh_auc(settings, trainer.weights(), DEVICE)
-    trainer.close()
+    data = dataset.fold_data(settings)
+    scores = []
+    with closing(Trainer(data, settings, seed=0, device=DEVICE)) as trainer:
+        for epoch in trainer.epochs():
+            scores.append(round(score("auc", data.labels, epoch.probabilities), 4))
+            if stop(scores):
+                break
+        return scores, trainer.weights()
+
+
+def record(dataset, params):
+    scores, weights = train(dataset, params)
+    fresh = None
+    if dataset.ideal is not None:
+        fresh = dataset.expected_auc(dataset.fresh_scores(Settings.from_params(params), weights, DEVICE))
     return {"params": params, "scores": scores, "fresh": fresh and round(fresh, 4)}
 
 
@@ -46,6 +52,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the phantom's people, and of the settings")
     parser.add_argument("--pattern", type=int, default=0)
     parser.add_argument("--voxel-size", type=float, default=2.0)
+    parser.add_argument("--depths", type=int, nargs="+", help="in place of the space's, for a coarser grid")
     parser.add_argument("--trials", type=int, default=60)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no trial after this")
     options = parser.parse_args()
@@ -55,15 +62,20 @@ def main():
         dataset = table_dataset(options.table, options.task)
     else:
         dataset = phantom_dataset(
-            options.task, seed=options.seed, pattern=options.pattern, voxel_size=options.voxel_size
+            options.task,
+            seed=options.seed,
+            pattern=options.pattern,
+            voxel_size=options.voxel_size,
+            fresh_per_class=100,
         )
-    space, chance = load_space(options.space, options.task, {}), random.Random(options.seed)
+    changes = {"depth": options.depths} if options.depths else {}
+    space, chance = load_space(options.space, options.task, changes), random.Random(options.seed)
     points = [space.draw(chance) for _ in range(options.trials)]
     with options.out.open("w") as file:
         for params in points:
             if time.monotonic() > deadline:
                 break
-            print(json.dumps(train(dataset, params)), file=file, flush=True)
+            print(json.dumps(record(dataset, params)), file=file, flush=True)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 
-from adtune.api.report import write_report
+from adtune.api.finishing import Finisher
 from adtune.api.status import SearchStatus, status_of
 from adtune.errors import InputError, RunError
 from adtune.evaluation.metrics import check_metric
-from adtune.evaluation.summary import summarise
 from adtune.keys import Key
 from adtune.settings import Settings
 from adtune.tasks import FOLDS, classes_of
@@ -117,17 +116,17 @@ def search(
         _explaining_stops(),
         continuing(folder, wanted, trials=trials, timed=timed) as ledger,
         mirror,
+        Finisher(place, ledger, report=report) as finisher,
     ):
         if announce:
             _announce(ledger, plan, nested=nested)
         signposts = [Signposts(mirror)] if announce else []
         with sharing_ray(), Exporter() as exporter:
-            run_search(ledger, plan, [mirror, exporter, *signposts, *listeners])
+            run_search(ledger, plan, [mirror, exporter, finisher, *signposts, *listeners])
             if nested:
                 run_nested(ledger, plan, listeners)
-        summary = summarise(place, ledger)
-        if report:
-            write_report(place, ledger)
+            finishing = finisher.finish()
+        summary = finishing.result()
     return status_of(ledger, summary, running=False)
 
 

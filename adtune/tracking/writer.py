@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from filelock import FileLock
 
+from adtune.garbage import collect_sparingly
 from adtune.tracking.destination import WORKSPACE_STORE
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.root import Workspace, open_workspace
@@ -117,6 +118,7 @@ def once(workspace: Workspace, uri: str, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    collect_sparingly()
     mode, uri, *names = sys.argv[1:]
     if mode == "follow":
         follow(open_workspace("."), uri, names[0])

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from adtune.training.garbage import collection_paused
+from adtune.garbage import collection_paused
 
 
 class Captured:

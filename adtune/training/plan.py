@@ -51,7 +51,7 @@ def _plan_fold(
     shuffles = [random.permutation(samples) for _ in range(math.ceil(count / len(samples)))]
     rows = np.concatenate(shuffles)[:count]
     if settings.optimisation.batches == "stratified":
-        rows = rows[_evenly(data.labels[rows // per_scan], random)]
+        rows = rows[stratified_order(data.labels[rows // per_scan], random)]
 
     scans = rows // per_scan
     smoothed = np.eye(data.classes)[data.labels[scans]] * (1 - smoothing) + smoothing / data.classes
@@ -63,7 +63,7 @@ def _plan_fold(
     return [rows, targets, keys, gains] + ([] if warps is None else [warps])
 
 
-def _evenly(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def stratified_order(labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """An order in which each class comes at even intervals.
 
     A run of one class pushes every output its way. Each fold then ends an epoch with an offset of its own,

@@ -23,10 +23,6 @@ def keep(slot: str, content: str, details: Hashable, make: Callable[[], Kept]) -
     return _kept[slot][1]
 
 
-def forget() -> None:
-    _kept.clear()
-
-
 def shared_tensor(array: np.ndarray) -> Tensor:
     """A tensor on the memory of an array, which may be read-only."""
     with warnings.catch_warnings():

@@ -5,6 +5,7 @@ that it is idle, and the driver then sends it the trial and the scans. Results g
 which is why workers need no shared storage.
 """
 
+import gc
 import os
 import time
 from importlib.metadata import version
@@ -14,6 +15,7 @@ import ray
 from ray import tune
 
 from adtune.errors import InputError, RunError
+from adtune.garbage import collection_paused
 from adtune.training.data import FoldData
 from adtune.tuning.listeners import TurnReport
 from adtune.tuning.messages import Assignment, Failure, Outcome
@@ -49,8 +51,10 @@ class TrialActor(tune.Trainable):
 
     def load(self) -> bool:
         """Import what training needs, which the driver does without. True if there is a GPU to use."""
-        from adtune.tuning.trial import can_use_gpu
+        with collection_paused():
+            from adtune.tuning.trial import can_use_gpu
 
+            gc.freeze()  # What the libraries made lasts, so no collection need look at it.
         return bool(ray.get_gpu_ids()) and can_use_gpu()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import joblib
 import psutil
 
-from adtune.training.garbage import collection_paused
+from adtune.garbage import collection_paused
 from adtune.tuning.joining import join, links_to, users_token
 from adtune.tuning.process import ending_descendants, environment, scratch_folder
 from adtune.tuning.resources import GB, Compute, Node
@@ -28,6 +28,7 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 _SYSTEM_CONFIG = {
     "object_spilling_threshold": 1.0,
     "max_io_workers": 1,
+    "prestart_worker_first_driver": False,  # Tune's actors have their own environment, and cannot use them.
     "gcs_rpc_server_reconnect_timeout_s": 10,  # Slurm's SIGTERM ends Ray too: do not wait a minute for it.
 }
 _LEAST_STORE_BYTES = int(1.1 * GB)

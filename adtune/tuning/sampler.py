@@ -74,8 +74,7 @@ class Sampler:
         chance = random.Random(f"{self._seed} {len(self._seen)}")
         if len(self._ended) >= RANDOM_TRIALS:
             with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-                trial = self._study(chance.getrandbits(32)).ask()
-                proposal = self._space.walk(partial(_suggest, trial))
+                proposal = suggest(self._space, self._study(chance.getrandbits(32)).ask())
             yield proposal
         for _ in range(_REDRAWS):
             yield self._space.draw(chance)
@@ -141,6 +140,10 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     if dimension.whole:
         return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
     return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+
+
+def suggest(space: Space, trial: optuna.Trial) -> Params:
+    return space.walk(partial(_suggest, trial))
 
 
 def _suggest(trial: optuna.Trial, axis: Axis) -> Value:

@@ -8,7 +8,6 @@ import torch
 from adtune.errors import InputError, RunError
 from adtune.models.backbone import build_backbone, fetch_backbone
 from adtune.settings import Architecture, Settings
-from adtune.training import residence
 from adtune.training.ensemble import Ensemble
 from adtune.training.feeds import BackboneFeed
 from adtune.training.trainer import Trainer
@@ -70,7 +69,6 @@ def test_frozen_features_are_computed_once(data, pretrained, monkeypatch):
     for rate in (0.001, 0.01):
         settings = Settings.from_params(PARAMS | {"epochs": 2, "learning_rate": rate})
         list(Trainer(replace(data, key="cohort"), settings, seed=0, backbone=pretrained).epochs())
-    residence.forget()
     # Each trial also passes one scan through, to learn the features' size.
     assert sum(slices_seen) == (10 + 2) * 4
 
