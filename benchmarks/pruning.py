@@ -15,11 +15,9 @@ from adtune.tuning.space_files import load_space
 from benchmarks.replays import drawn, never, pruned_by, recordings, replay
 
 TRIALS = load_space("default", "mci_nc", {}).trials
-RUNGS = [(0.125,), (0.25,), (0.5,), (0.125, 0.25), (0.125, 0.375), (0.25, 0.5), (0.125, 0.25, 0.5)]
-RULES = [
-    PruningRule(rungs=rungs, keep=keep, peers=peers, window=window)
-    for rungs, keep, peers, window in product(RUNGS, (0.1, 0.2, 0.3, 0.5), (2, 4), (1, 2))
-]
+BUDGETS = (5, 10, 20, 40)
+RUNGS = [(0.1,), (0.25,), (0.1, 0.25), (0.1, 0.5), (0.25, 0.5), (0.1, 0.25, 0.5), (0.125, 0.25, 0.5)]
+RULES = [PruningRule(rungs=rungs, keep=keep) for rungs, keep in product(RUNGS, (0.1, 0.2, 0.3, 0.5))]
 
 
 def outcome(trials, rule, seeds):
@@ -45,6 +43,11 @@ def main():
             if loss < least:
                 least = loss
                 print(f"{share:6.0%} {loss:9.4f}  {rule}")
+        print(f"\nThe winner's AUC by budget, unpruned\n{'Cohort':24}", *(f"{each:6}" for each in BUDGETS))
+        for name, trials in recordings("choosing").items():
+            searches = [replay(drawn(trials, max(BUDGETS), seed), never) for seed in range(200)]
+            means = [np.mean([steps[budget - 1].quality for steps in searches]) for budget in BUDGETS]
+            print(f"{name:24}", *(f"{mean:6.3f}" for mean in means))
     print(f"\n{DEFAULT_RULE}, {TRIALS} trials, 500 replays\n{'Cohort':40} Epochs  AUC lost")
     for purpose in ("choosing", "judging"):
         for name, trials in recordings(purpose).items():

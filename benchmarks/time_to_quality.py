@@ -36,7 +36,7 @@ TOLERANCE = 0.01
 REPLAYS = 500
 STOPS = {
     "stock": never,
-    "expert": pruned_by(PruningRule(rungs=(1 / 8, 3 / 8), keep=1 / 3, peers=1, window=1)),  # ASHA's rungs
+    "expert": pruned_by(PruningRule(rungs=(1 / 12, 3 / 12, 9 / 12), keep=1 / 3, peers=1)),  # ASHA's rungs
     "adtune": pruned_by(DEFAULT_RULE),
 }
 

@@ -13,6 +13,7 @@ from adtune.cli.output import figure, progress
 from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
 from adtune.tuning.listeners import EpochReport, Listener, TurnReport
+from adtune.tuning.pruning import expected_share
 from adtune.tuning.space import is_fixed, occurrences
 from adtune.tuning.space_syntax import parse_dimensions
 from adtune.workspace.ledger import Ledger
@@ -36,7 +37,7 @@ class LiveTable(Listener):
         self._leading = ranked(ledger.trials())[:_ENDED_ROWS]
         self._running: dict[int, Row] = {}
         self._shares: dict[int, float] = {}  # Of each running trial's epochs
-        self._work = 0.0  # Done by this run, in trials
+        self._work = 0.0  # Done by this run, in whole trials
         self._began: float | None = None
         self._last_line = time.monotonic()
 
@@ -64,7 +65,7 @@ class LiveTable(Listener):
 
     def trial_ended(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
-        self._work += 1 - self._shares.pop(record.number, 0)
+        self._shares.pop(record.number, None)
         self._count += 1
         self._leading = ranked([*self._leading, record])[:_ENDED_ROWS]
         if self._live is None or record.state == "failed":
@@ -112,5 +113,10 @@ class LiveTable(Listener):
     def _seconds_left(self) -> float:
         if self._began is None or self._budget is None or not self._work:
             return math.inf
-        left = self._budget - self._count - sum(self._shares.copy().values())
+        shares, prune = self._shares.copy(), self._search.prune
+        # A trial that has outlasted the usual pruned one is taken to run to its end.
+        usual = {number: expected_share(number, prune=prune) for number in shares}
+        left = sum((usual[each] if share < usual[each] else 1) - share for each, share in shares.items())
+        coming = range(self._count + len(shares) + 1, self._budget + 1)
+        left += sum(expected_share(number, prune=prune) for number in coming)
         return (time.monotonic() - self._began) / self._work * left

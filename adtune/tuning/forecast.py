@@ -10,6 +10,7 @@ from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
+from adtune.tuning.pruning import expected_share
 from adtune.tuning.resources import GB, host_bytes
 
 # What one recent core sustains.
@@ -18,8 +19,6 @@ _PLAIN_3D_FLOPS = 30e9
 _PLAIN_2D_FLOPS = 60e9
 _SECONDS_PER_UPDATED_WEIGHT = 2e-9
 
-_PRUNED_SHARE_OF_EPOCHS = 0.33
-_TRIALS_TO_PRUNE = 8
 _DRIVER_AND_RAY_BYTES = 1.2 * GB
 
 
@@ -57,11 +56,11 @@ def forecast(
         updates = steps * footprint.parameters * _SECONDS_PER_UPDATED_WEIGHT
         return settings.optimisation.epochs * (footprint.epoch_flops / speed + updates)
 
-    share = _PRUNED_SHARE_OF_EPOCHS if prune and trials >= _TRIALS_TO_PRUNE else 1
+    whole_trials = sum(expected_share(number, prune=prune) for number in range(1, trials + 1))
     sizes = [host_bytes(estimate(point, shape, classes, scans)) for point in points]
     cohorts = min(2, trials, len({filter_name(point.filter) for point in points}))
     return Forecast(
-        core_seconds=trials * share * fmean(map(seconds, points)),
+        core_seconds=whole_trials * fmean(map(seconds, points)),
         trial_bytes=fmean(sizes),
         largest_trial_bytes=max(sizes),
         shared_bytes=_DRIVER_AND_RAY_BYTES + cohorts * 4 * scans * math.prod(shape),

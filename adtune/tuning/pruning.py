@@ -21,18 +21,15 @@ class PruningRule:
     rungs: the shares of its epochs after which a trial is judged.
     keep: the share of the trials at a rung that go on.
     peers: how many other trials must have reached a rung before any is stopped there.
-    window: a trial's standing is its best score of this many last epochs, since early scores are noisy.
-    margin: how far a trial may fall short of the cut and still go on.
     """
 
-    rungs: tuple[float, ...] = (0.125, 0.25)
+    rungs: tuple[float, ...] = (0.1, 0.25, 0.5)
     keep: float = 0.1
     peers: int = 4
-    window: int = 1
-    margin: float = 0.0
 
 
 DEFAULT_RULE = PruningRule()
+_USUAL_SHARE = 0.2
 
 
 def should_prune(curve: Curve, others: Iterable[Curve], rule: PruningRule = DEFAULT_RULE) -> bool:
@@ -41,11 +38,11 @@ def should_prune(curve: Curve, others: Iterable[Curve], rule: PruningRule = DEFA
     rung = next((rung for rung in rule.rungs if _epoch_at(rung, curve) == epoch), None)
     if rung is None or epoch >= curve.epochs:
         return False
-    peers = [_standing(other, rung, rule) for other in others if len(other.scores) >= _epoch_at(rung, other)]
+    peers = [_standing(other, rung) for other in others if len(other.scores) >= _epoch_at(rung, other)]
     if len(peers) < rule.peers:
         return False
     cut = float(np.quantile(peers, 1 - rule.keep, method="lower"))
-    return _standing(curve, rung, rule) < cut - rule.margin
+    return _standing(curve, rung) < cut
 
 
 def _epoch_at(rung: float, curve: Curve) -> int:
@@ -53,6 +50,11 @@ def _epoch_at(rung: float, curve: Curve) -> int:
     return max(1, round(rung * curve.epochs))
 
 
-def _standing(curve: Curve, rung: float, rule: PruningRule) -> float:
-    recent = curve.scores[: _epoch_at(rung, curve)][-rule.window :]
-    return max((score for score in recent if score is not None), default=-math.inf)
+def _standing(curve: Curve, rung: float) -> float:
+    score = curve.scores[_epoch_at(rung, curve) - 1]
+    return -math.inf if score is None else score
+
+
+def expected_share(number: int, *, prune: bool) -> float:
+    """Roughly what part of its epochs the trial of this number runs, for estimates of time."""
+    return _USUAL_SHARE if prune and number > DEFAULT_RULE.peers else 1

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -67,3 +68,20 @@ def test_a_log_hears_of_a_long_trial_that_continues_and_of_no_fixed_setting(ledg
         "  study (synthetic): 0 of 1 trials, about 70 min left",
         "Trial 1 complete after epoch 4: auc 0.700 [depth=3]",
     ]
+
+
+@pytest.mark.parametrize(("prune", "left"), [(True, "about 31 min left"), (False, "about 2.6 h left")])
+def test_the_time_left_allows_for_the_trials_that_will_be_pruned(ledger, monkeypatch, prune, left):
+    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
+    monkeypatch.setattr("adtune.cli.live.time", clock)
+    console = Console(file=io.StringIO(), force_terminal=False, markup=False, width=120)
+    table = LiveTable(console)
+    table.search_started(write_ledger(ledger.folder, replace(ledger.search, prune=prune)), Links())
+    table.budget_known(43, float("inf"))
+    report = EpochReport(epoch=1, epochs=1, score=0.6, loss=1, learning_rate=1, scan_steps=1, seconds=1)
+    for number in range(1, 5):
+        table.trial_started(number, {})
+        clock.now += 240
+        table.epoch_ended(number, report)
+        table.trial_ended(TrialRecord(number=number, state="complete", params={}, epochs=1, score=0.6))
+    assert console.file.getvalue().splitlines()[-1].endswith(left)

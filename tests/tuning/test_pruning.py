@@ -4,7 +4,7 @@ import pytest
 
 from adtune.tuning.pruning import Curve, PruningRule, should_prune
 
-RULE = PruningRule(rungs=(0.2, 0.5), keep=0.5, peers=3, window=2, margin=0)
+RULE = PruningRule(rungs=(0.2, 0.5), keep=0.5, peers=3)
 PEERS = [Curve([level] * 10, 10) for level in (0.6, 0.7, 0.8)]
 
 
@@ -13,8 +13,7 @@ PEERS = [Curve([level] * 10, 10) for level in (0.6, 0.7, 0.8)]
     [
         ([0.5, 0.5], 10, {}, True),
         ([0.5, 0.7], 10, {}, False),  # level with the cut
-        ([0.75, 0.5], 10, {}, False),  # one bad epoch is forgiven
-        ([0.75, 0.5], 10, {"window": 1}, True),
+        ([0.75, 0.5], 10, {}, True),  # only the rung's epoch counts
         ([0.5], 10, {}, False),  # before the first rung
         ([0.5] * 3, 10, {}, False),  # between rungs
         ([0.9, 0.9, 0.5, 0.5, 0.5], 10, {}, True),
@@ -22,7 +21,8 @@ PEERS = [Curve([level] * 10, 10) for level in (0.6, 0.7, 0.8)]
         ([0.5], 1, {}, False),  # it is complete
         ([None, None], 10, {}, True),
         ([0.5, 0.5], 10, {"peers": 4}, False),
-        ([0.65, 0.65], 10, {"margin": 0.1}, False),
+        ([0.65, 0.65], 10, {}, True),
+        ([0.65, 0.65], 10, {"keep": 0.9}, False),
     ],
 )
 def test_decisions(scores, epochs, changes, pruned):
