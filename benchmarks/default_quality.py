@@ -7,6 +7,9 @@ one, a cohort takes about ten minutes.
 """
 
 import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 from scipy.stats import sem
@@ -67,15 +70,17 @@ def compare(task, seed, voxel_size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(41, 49)))
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(41, 47)))
     parser.add_argument("--voxel-size", type=float, default=2.0)
+    parser.add_argument("--jobs", type=int, default=1, help="cohorts at once, each in about 7 GB")
     options = parser.parse_args()
     print("Task    Seed  Default   Papers   Linear     Best   Epochs")
-    rows = []
-    for seed in options.seeds:
-        task = ("mci_nc", "ad_mci", "ad_nc")[seed % 3]
-        rows.append(compare(task, seed, options.voxel_size))
-        print(f"{task:7} {seed:4}", *(f"{figure:8.4f}" for figure in rows[-1]), flush=True)
+    tasks, rows = [("mci_nc", "ad_mci", "ad_nc")[seed % 3] for seed in options.seeds], []
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        results = pool.map(partial(compare, voxel_size=options.voxel_size), tasks, options.seeds)
+        for task, seed, row in zip(tasks, options.seeds, results, strict=True):
+            rows.append(row)
+            print(f"{task:7} {seed:4}", *(f"{figure:8.4f}" for figure in row), flush=True)
     print(f"{'Mean':12}", *(f"{figure:8.4f}" for figure in np.mean(rows, axis=0)))
     for column, rival in ((1, "the papers' recipe"), (2, "the linear model")):
         leads = [row[0] - row[column] for row in rows]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 _SMOOTHING = 0.03  # A Gaussian's sigma as a share of the longest edge: about 6 mm of a brain
 _SPREAD_FLOOR = 0.1  # Of the typical spread, so that voxels that hardly vary do not stand out
@@ -49,6 +48,8 @@ def _without(totals: np.ndarray, fold: int) -> np.ndarray:
 
 
 def _row(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, ...]:
+    from scipy import ndimage  # Workers are sent the statistics, and start sooner without it.
+
     mean = sums.sum(0) / counts.sum()
     variance = np.maximum(squares / counts.sum() - mean**2, 0)
     spread = np.sqrt(variance) + _SPREAD_FLOOR * np.sqrt(variance.mean()) + 1e-12

@@ -1,9 +1,11 @@
 """Placing trials on workers: how many run, with what resources, and what happens when a worker dies."""
 
 import logging
+import math
 import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,7 +15,7 @@ import numpy as np
 import ray
 
 from adtune.errors import InputError, RunError
-from adtune.settings import Settings
+from adtune.settings import Filter, Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning import resources
 from adtune.tuning.conductor import ATTEMPTS, Conductor, LiveTrial
@@ -24,6 +26,7 @@ from adtune.tuning.stores import Stores
 from adtune.workspace.ledger import Arrays
 
 _QUEUED_ON_A_CLUSTER = 4
+_MOST_FILTERS_AHEAD = 8
 _NODES_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -60,7 +63,16 @@ class Placement:
 
 
 class Dispatcher:
-    def __init__(self, conductor: Conductor, stores: Stores, compute: Compute, *, embedded: bool) -> None:
+    def __init__(
+        self,
+        conductor: Conductor,
+        stores: Stores,
+        compute: Compute,
+        *,
+        embedded: bool,
+        filters: Sequence[Filter] = (),
+    ) -> None:
+        """``filters`` are those that the space offers."""
         self.conductor = conductor
         self.placements: dict[str, Placement] = {}
         self._stores, self._compute, self._embedded = stores, compute, embedded
@@ -73,6 +85,9 @@ class Dispatcher:
         self._false_starts = 0  # Since a new worker last came up; workers that die together count once
         self._version = version("adtune")
         self._warned_of_gpu = False
+        # Many filters are a sample of a range, and a short search would not get round to each.
+        few = len(filters) <= min(_MOST_FILTERS_AHEAD, (conductor.remaining or math.inf) / 4)
+        self._expected = filters if few else ()
 
     @property
     def finished(self) -> bool:
@@ -106,6 +121,8 @@ class Dispatcher:
             if result["outcome"] is None:
                 goes_on = self._begin(placement)
             else:
+                self._stores.expect(self._expected)  # Not before a worker reports, or it would start later.
+                self._expected = ()
                 goes_on = self.conductor.advance(placement.trial, result["outcome"], placement)
         except ray.exceptions.RayTaskError as error:
             self.conductor.fail(placement.trial, f"Its weights could not be handed over: {error.cause!r}")

@@ -91,7 +91,10 @@ def _train(conductor: Conductor, plan: Plan) -> None:
         stores.open(ray.put)
         ledger.publish_links(runtime.links)
         _tell_start(conductor, plan, runtime.links)
-        dispatcher = Dispatcher(conductor, stores, plan.compute, embedded=runtime.embedded)
+        filters = dict.fromkeys(point.filter for point in plan.points)
+        dispatcher = Dispatcher(
+            conductor, stores, plan.compute, embedded=runtime.embedded, filters=[*filters]
+        )
         run_trials(dispatcher, runtime.scratch, deadline=plan.deadline)
 
 

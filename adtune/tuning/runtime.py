@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import signal
 import site
@@ -31,6 +32,7 @@ _SYSTEM_CONFIG = {
     "prestart_worker_first_driver": False,  # Tune's actors have their own environment, and cannot use them.
     "gcs_rpc_server_reconnect_timeout_s": 10,  # Slurm's SIGTERM ends Ray too: do not wait a minute for it.
 }
+_WATCHERS = re.compile(r"(dashboard|monitor)\.py ")
 _LEAST_STORE_BYTES = int(1.1 * GB)
 
 log = logging.getLogger(__name__)
@@ -130,11 +132,17 @@ def _shut_down(scratch: Path) -> None:
     """Ray ends its own children, and leaves theirs to notice. Meanwhile they would write to the folder."""
     import ray
 
-    rays = []
+    rays: list[psutil.Process] = []
+    watchers: list[psutil.Process] = []
     for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
-            if f"{scratch}/session" in " ".join(child.cmdline()):
-                rays.append(child)
+            command = " ".join(child.cmdline())
+            if f"{scratch}/session" in command:
+                (watchers if _WATCHERS.search(command) else rays).append(child)
+    # The dashboard and the monitors hold nothing, and asked to stop they would take a second or more.
+    with ending_descendants(watchers), suppress(psutil.NoSuchProcess):
+        for watcher in watchers:
+            watcher.kill()
     # Ray ends this process if another thread's garbage collection frees one of its handles meanwhile.
     with collection_paused(), ending_descendants(rays):
         ray.shutdown(wait_for_processes=True)

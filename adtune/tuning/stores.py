@@ -96,6 +96,14 @@ class Stores:
             del self._cohorts[next(iter(self._cohorts))]
         return self._cohorts[name]
 
+    def expect(self, specs: Iterable[Filter]) -> None:
+        """Filter ahead, so that no worker waits for it, unless the results could not all be kept."""
+        named = {filter_name(spec): spec for spec in specs}
+        if len(named.keys() | self._cohorts.keys()) <= self._kept:
+            for name, spec in named.items():
+                if name not in self._cohorts:
+                    self.cohort(spec)
+
     def backbone(self, settings: Settings) -> Any:
         if settings.architecture.model != "transfer" or self._put is None:
             return None

@@ -2,6 +2,7 @@ import pickle
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Architecture, Filter
@@ -41,3 +42,15 @@ def test_a_backbone_is_fetched_once_and_only_for_transfer_models(monkeypatch):
     transfers = [Architecture(model="transfer", backbone="resnet18", dropout=rate) for rate in (0, 0.5)]
     fetch_backbones([Architecture(), *transfers])
     assert fetched == ["resnet18"]
+
+
+@pytest.mark.parametrize(("room", "passes"), [(3, 3), (2, 1)])
+def test_filters_are_applied_ahead_only_if_all_can_be_kept(monkeypatch, room, passes):
+    monkeypatch.setattr(storing, "KEPT_BYTES", room * VOLUMES.nbytes)
+    made = []
+    with closing(Stores(PROBLEM, Scans(3, (5, 6, 7), VOLUMES.__getitem__), {}, 2)) as stores:
+        stores.open(made.append)
+        stores.cohort(Filter())
+        stores.expect([Filter(filter=name) for name in ("none", "box", "median", "box")])
+        stores.cohort(Filter(filter="gaussian")).result()  # Those before it are done by then.
+    assert len(made) == passes + 1
