@@ -25,6 +25,7 @@ TRANSFER = SLICED | {"model": "transfer", "backbone": "resnet10t"}
 FAMILIES = {
     "standard": {},
     "augmented": RANDOMISED | {"normalisation": "image", "weight_averaging": 1},
+    "emphasis": {"emphasis": 2, "batches": "stratified", "normalisation": "image"},
     "group norm": {"block_norm": "group", "pooling": "average", "optimiser": "adam", "batch_size": 3},
     "wide": {"widths": "9-64-128"},
     "stride 1": {"block": "stride1", "feature_maps": 4, "pooling": "average", "output": "sigmoid"},

@@ -31,6 +31,7 @@ class Timing(NamedTuple):
 def time_trial(data, params, **options):
     settings = Settings.from_params(params)
     backbone = untrained_backbone(settings)
+    _ = data.statistics  # A search's driver fits them, once for all trials.
     start = time.perf_counter()
     trainer = Trainer(data, settings, seed=0, device="cuda", backbone=backbone, **options)
     epochs = list(trainer.epochs())

@@ -1,7 +1,8 @@
 """What a default search costs beside training: its start, its end, idle cores, and memory in all.
 
 The cohort is a phantom of the papers' size, 293 subjects at 79x95x69. Memory is the sum of PSS over every
-process of the search, which counts shared pages once. The defaults keep the run short; with
+process of the search, which counts shared pages once. Work that the driver, Ray and MLflow do while trials
+train slows those trials, and shows only in the share of processor time. The defaults keep the run short; with
 ``--trials 0 --epochs 0`` it is the default search as it ships.
 """
 
@@ -27,6 +28,14 @@ def proportional_bytes(processes) -> int:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total
+
+
+def note_processor_seconds(processes, seconds: dict) -> None:
+    """Each process's latest total, and whether it is a trial's worker."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if command := process.cmdline():
+                seconds[process.pid] = sum(process.cpu_times()[:2]), command[0].startswith("ray::TrialActor")
 
 
 def busy_seconds(trials, cores: int) -> float:
@@ -63,10 +72,12 @@ def main() -> None:
         workspace = options.workspace or Path(folder, "workspace")
         if options.workspace is None:
             adtune.import_cohort(adtune.phantom(Path(folder, "phantom")).table, workspace=workspace)
-        began, peak = time.time(), 0
+        began, peak, processor = time.time(), 0, {}
         with SearchProcess(workspace, *arguments, task=options.task) as search:
             while search.process.poll() is None:
-                peak = max(peak, proportional_bytes(search.family()))
+                family = list(search.family())
+                peak = max(peak, proportional_bytes(family))
+                note_processor_seconds(family, processor)
                 with suppress(subprocess.TimeoutExpired):
                     search.process.wait(1)
             search.finish()
@@ -78,6 +89,9 @@ def main() -> None:
         )
         status_seconds = time.time() - ended
 
+    used = [
+        sum(seconds for seconds, trains in processor.values() if trains == side) for side in (False, True)
+    ]
     filters = {trial.params.get("filter") for trial in trials}
     print(f"{len(trials)} trials, {sum(trial.epochs for trial in trials)} epochs, {len(filters)} filters")
     for name, value, unit in (
@@ -85,6 +99,7 @@ def main() -> None:
         ("until the first trial starts", min(trial.started for trial in trials) - began, "s"),
         ("after the last epoch", ended - max(trial.started + trial.seconds for trial in trials), "s"),
         ("outside training", 100 * (1 - busy_seconds(trials, joblib.cpu_count()) / (ended - began)), "%"),
+        ("processor time outside workers", 100 * used[0] / sum(used), "%"),
         ("peak memory", peak / 1e9, "GB"),
         ("adtune status", status_seconds, "s"),
     ):

@@ -47,17 +47,17 @@ class Dashboard:
 
 def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> Dashboard:
     """Bring MLflow up to date with every search, and serve it until ``stop`` or the program's end."""
-    place = open_workspace(workspace)
+    home = open_workspace(workspace)
     port = choose_port(port)
-    ledgers = [open_ledger(place, name) for name in search_names(place)]
+    ledgers = [open_ledger(home, name) for name in search_names(home)]
     destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
     elsewhere = {name: uri for name, uri in destinations.items() if uri not in (WORKSPACE_STORE, OFF)}
 
     log.info("Bringing MLflow up to date.")
-    catch_up(place, WORKSPACE_STORE, list(destinations))
-    publish(place, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
+    catch_up(home, WORKSPACE_STORE, list(destinations))
+    publish(home, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
 
-    server = start_server(place, port)
+    server = start_server(home, port)
     return Dashboard(server.address, server.runs_page, _running(ledgers), elsewhere, server)
 
 

@@ -32,8 +32,8 @@ def report(
     workspace: PathLike | None = None,
 ) -> Report:
     """Write the report afresh. ``out`` gets a copy of it, and the folder ``figures`` its figures as SVG."""
-    place = open_workspace(workspace)
-    ledger = open_ledger(place, name)
+    home = open_workspace(workspace)
+    ledger = open_ledger(home, name)
     name = ledger.search.name
     if not ledger.trials():
         raise InputError(f"No trial of the search '{name}' has ended yet, so there is nothing to report.")
@@ -44,14 +44,14 @@ def report(
     if figures is not None:
         check_folder(Path(figures).expanduser(), "--figures")
 
-    page = _page(place, ledger)
+    page = _page(home, ledger)
     path = _store(ledger, page)
     if out is not None:
         path = _copy(Path(out), page.html)
     exported = []
     if figures is not None:
         exported = [_copy(Path(figures, f"{name}-{each}.svg"), svg) for each, svg in page.figures.items()]
-    publish(place, ledger)
+    publish(home, ledger)
     return Report(name, ledger.search.synthetic, path, tuple(exported))
 
 

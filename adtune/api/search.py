@@ -86,10 +86,10 @@ def search(
     trials = None if trials is None else int(TRIALS.check(trials))
     classes = len(classes_of(task))
     name = task if name is None else name
-    place = open_workspace(workspace)
-    folder = search_folder(place, name)
+    home = open_workspace(workspace)
+    folder = search_folder(home, name)
     chosen = load_space(space, task, set, kept=kept_definition(folder, space))
-    cohort = load_cohort(place)
+    cohort = load_cohort(home)
     if is_shipped(space) and "depth" not in (set or {}):
         chosen = with_possible_depths(chosen, cohort.shape, classes)
     points = checked_points(chosen, cohort.shape, classes)
@@ -108,7 +108,7 @@ def search(
     )
     if nested:
         inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
-    mirror = Mirror(place, tracking_uri)
+    mirror = Mirror(home, tracking_uri)
 
     # Inner searches are comparable only if each has the same number of trials.
     timed = time is not None and not nested
@@ -116,7 +116,7 @@ def search(
         _explaining_stops(),
         continuing(folder, wanted, trials=trials, timed=timed) as ledger,
         mirror,
-        Finisher(place, ledger, report=report) as finisher,
+        Finisher(home, ledger, report=report) as finisher,
     ):
         if announce:
             _announce(ledger, plan, nested=nested)

@@ -61,9 +61,9 @@ class SearchStatus:
 
 def status(name: str | None = None, *, workspace: PathLike | None = None) -> SearchStatus:
     """The trials and scores of a search, which may be running. Without ``name``, the latest one."""
-    place = open_workspace(workspace)
-    ledger = open_ledger(place, name)
-    return status_of(ledger, peek_summary(place, ledger), running=ledger.is_running())
+    home = open_workspace(workspace)
+    ledger = open_ledger(home, name)
+    return status_of(ledger, peek_summary(home, ledger), running=ledger.is_running())
 
 
 def status_of(ledger: Ledger, summary: Summary | None, *, running: bool) -> SearchStatus:

@@ -30,7 +30,15 @@ def trial_counts(findings: Findings) -> str:
 
 
 def methods_paragraph(findings: Findings) -> str:
-    return " ".join([_data(findings), _search(findings), *_statistics(findings), _provenance(findings)])
+    return " ".join(
+        [
+            _data(findings),
+            _search(findings),
+            *_emphasis(findings),
+            *_statistics(findings),
+            _provenance(findings),
+        ]
+    )
 
 
 def _data(findings: Findings) -> str:
@@ -68,6 +76,15 @@ def _sampling(findings: Findings) -> str:
     if len(findings.trials) <= RANDOM_TRIALS:
         return " Settings were listed in the space or drawn at random."
     return " After the first trials, settings were proposed by a tree-structured Parzen estimator (Optuna)."
+
+
+def _emphasis(findings: Findings) -> list[str]:
+    if not (power := findings.winner and findings.winner.summary.best.params.get("emphasis")):
+        return []
+    return [
+        "The winner's input was weighted, voxel by voxel, by the smoothed and standardised difference "
+        f"between the classes' means in the fold's training subjects, raised to the power {power:g}."
+    ]
 
 
 def _statistics(findings: Findings) -> list[str]:

@@ -17,14 +17,14 @@ _STATUS: dict[str, Status] = {
     "failed": "FAILED",
 }
 
-Curve = dict[int, tuple[float, float | None]]  # loss and score by epoch
+LiveCurve = dict[int, tuple[float, float | None]]  # loss and score by epoch
 
 
 class LiveCurves:
     """The epochs of trials that are not in the ledger yet."""
 
     def __init__(self) -> None:
-        self.by_trial: defaultdict[int, Curve] = defaultdict(dict)
+        self.by_trial: defaultdict[int, LiveCurve] = defaultdict(dict)
 
     def add(self, trial: int, epoch: int, loss: float, score: float | None) -> None:
         self.by_trial[trial][epoch] = (loss, score)
@@ -56,7 +56,7 @@ def points_at(step: int, values: Mapping[str, object]) -> Points:
 
 
 def unfinished_trial(
-    search: SearchRecord, parent: str, number: int, params: Params, state: str, curve: Curve
+    search: SearchRecord, parent: str, number: int, params: Params, state: str, curve: LiveCurve
 ) -> Content:
     return Content(
         key=f"trial {number}",
@@ -95,7 +95,7 @@ def _trial_tags(search: SearchRecord, parent: str, number: int, state: str) -> d
     }
 
 
-def _curve_points(search: SearchRecord, curve: Curve) -> Points:
+def _curve_points(search: SearchRecord, curve: LiveCurve) -> Points:
     points: Points = {}
     for epoch, (loss, score) in curve.items():
         points |= points_at(epoch, {"loss": loss, search.metric: score})

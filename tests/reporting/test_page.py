@@ -77,6 +77,7 @@ def test_it_leads_with_the_corrected_verdict_and_loads_nothing(full, page):
     assert page.locator("main p").first.inner_text() == summary.verdict
     assert page.locator(".number").first.inner_text() == f"{summary.corrected.balanced_accuracy:.3f}"
     assert "synthetic" in page.title()
+    assert "weighted" not in page.inner_text("#methods")
     assert adtune.cohort(workspace=workspace).fingerprint in page.inner_text("#methods")
     assert all(page.locator(f"#figure-{name} svg").bounding_box()["height"] > 100 for name in FIGURES)
     assert [url for url in requested if not url.startswith("data:")] == [written.path.as_uri()]
@@ -146,7 +147,7 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
         return {name: row[name] for name in ("subject", "diagnosis", "path")}
 
     workspace = import_changed(small_phantom, tmp_path, bare)
-    train(workspace, "three", "ad_mci_nc", epochs=1, model="cnn2d")
+    train(workspace, "three", "ad_mci_nc", epochs=1, model="cnn2d", emphasis=2)
     page.goto(adtune.report(workspace=workspace).path.as_uri())
     assert page.inner_text("h1") == "AD vs MCI vs NC"
     assert page.locator("#cohort tbody tr").last.inner_text().split("\t") == [
@@ -160,6 +161,7 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
     assert "The only complete trial" in text
     assert "needed no correction" in text and "Tsamardinos" not in text
     assert "counted by slice" in text
+    assert "raised to the power 2." in text and "shapes these maps too" in text
     assert "Parameter importance needs at least" in text
     assert not {"nan", "None"} & set(text.split())
 
