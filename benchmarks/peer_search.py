@@ -1,8 +1,8 @@
 """The scripts that a researcher would write in place of adtune, for the default space.
 
 *Stock* is Ray Tune, Optuna and MLflow's callback around five ``nn.Sequential`` folds, with no pruning.
-*Expert* adds tuned PyTorch, reused actors and ASHA. Both are handed scans that are filtered already, and a
-Ray that stays on this machine; the expert's process must start with the allocator settings ``TUNED``.
+*Expert* adds tuned PyTorch, reused actors and ASHA. Both are handed scans that are filtered already, with
+their normalisation, and a Ray that stays on this machine; the expert's process must start with the allocator settings ``TUNED``.
 Both leave out weight averaging, which saves them a little time.
 """
 
@@ -129,6 +129,7 @@ def run(workspace, task, trials, *, expert):
     space = load_space("default", task, {})
     filters = [Settings.from_params({"filter": name}) for name in space.dimensions["filter"]]
     cohorts = {each.filter.filter: dataset.fold_data(each) for each in filters}
+    _ = [data.statistics for data in cohorts.values()]
 
     def trainable(params, **cohorts):
         settings, start = Settings.from_params(params), time.perf_counter()

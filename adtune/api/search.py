@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 
-from adtune.api.finishing import Finisher
+from adtune.api.rehearsal import rehearsing
+from adtune.api.report import write_report
 from adtune.api.status import SearchStatus, status_of
 from adtune.errors import InputError, RunError
 from adtune.evaluation.metrics import check_metric
+from adtune.evaluation.summary import summarise
 from adtune.keys import Key
 from adtune.settings import Settings
 from adtune.tasks import FOLDS, classes_of
@@ -88,7 +90,10 @@ def search(
     name = task if name is None else name
     home = open_workspace(workspace)
     folder = search_folder(home, name)
-    chosen = load_space(space, task, set, kept=kept_definition(folder, space))
+    kept = kept_definition(folder, space)
+    if kept and announce:
+        log.info(f"'{name}' keeps the settings that it began with, before the upgrade.")
+    chosen = load_space(space, task, set, kept=kept)
     cohort = load_cohort(home)
     if is_shipped(space) and "depth" not in (set or {}):
         chosen = with_possible_depths(chosen, cohort.shape, classes)
@@ -116,17 +121,17 @@ def search(
         _explaining_stops(),
         continuing(folder, wanted, trials=trials, timed=timed) as ledger,
         mirror,
-        Finisher(home, ledger, report=report) as finisher,
     ):
         if announce:
             _announce(ledger, plan, nested=nested)
         signposts = [Signposts(mirror)] if announce else []
-        with sharing_ray(), Exporter() as exporter:
-            run_search(ledger, plan, [mirror, exporter, finisher, *signposts, *listeners])
+        with rehearsing(home, ledger, report=report) as rehearsal, sharing_ray(), Exporter() as exporter:
+            run_search(ledger, plan, [mirror, exporter, rehearsal, *signposts, *listeners])
             if nested:
                 run_nested(ledger, plan, listeners)
-            finishing = finisher.finish()
-        summary = finishing.result()
+        summary = summarise(home, ledger)
+        if report:
+            write_report(home, ledger)
     return status_of(ledger, summary, running=False)
 
 

@@ -25,7 +25,7 @@ _TRACERS = {
     "AV1451": r"av[-_ ]?1451|flortaucipir|tauvid|ftp|t807",
     "AV45": r"av[-_ ]?45|florbetapir|amyvid",
     "FBB": r"fbb|florbetaben|neuraceq",
-    "PIB": r"pib|pittsburgh",
+    "PIB": r"pib|pittsburgh[-_ ]?compound",
     "FMM": r"fmm|flutemetamol|vizamyl",
     "NAV4694": r"nav[-_ ]?4694",
     "MK6240": r"mk[-_ ]?6240",

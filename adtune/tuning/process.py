@@ -44,9 +44,13 @@ def ending_descendants(parents: Collection[psutil.Process]) -> Iterator[None]:
     try:
         yield
     finally:
-        for process in descendants:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill(descendants)
+
+
+def kill(processes: Collection[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 @contextmanager

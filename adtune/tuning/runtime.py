@@ -19,7 +19,7 @@ import psutil
 
 from adtune.garbage import collection_paused
 from adtune.tuning.joining import join, links_to, users_token
-from adtune.tuning.process import ending_descendants, environment, scratch_folder
+from adtune.tuning.process import ending_descendants, environment, kill, scratch_folder
 from adtune.tuning.resources import GB, Compute, Node
 from adtune.workspace.ledger_records import Links
 
@@ -140,9 +140,8 @@ def _shut_down(scratch: Path) -> None:
             if f"{scratch}/session" in command:
                 (watchers if _WATCHERS.search(command) else rays).append(child)
     # The dashboard and the monitors hold nothing, and asked to stop they would take a second or more.
-    with ending_descendants(watchers), suppress(psutil.NoSuchProcess):
-        for watcher in watchers:
-            watcher.kill()
+    with ending_descendants(watchers):
+        kill(watchers)
     # Ray ends this process if another thread's garbage collection frees one of its handles meanwhile.
     with collection_paused(), ending_descendants(rays):
         ray.shutdown(wait_for_processes=True)

@@ -46,7 +46,7 @@ def load_space(
 ) -> Space:
     """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it.
 
-    ``kept`` is a stored definition, which takes the place of the file's keys.
+    ``kept`` is a stored definition, which takes the place of the file's keys and first trials.
     """
     shipped = shipped_spaces()
     path = shipped.get(str(space), Path(space).expanduser())
@@ -61,7 +61,7 @@ def load_space(
     except InputError as error:
         raise InputError(f"{space}: {error}") from None
     if kept is not None:
-        loaded = replace(loaded, dimensions=parse_dimensions(kept))
+        loaded = replace(loaded, dimensions=parse_dimensions(kept), first_trials=())
     try:
         return overridden(loaded, {key: _form(value) for key, value in (overrides or {}).items()})
     except InputError as error:

@@ -104,3 +104,9 @@ def test_a_damaged_header_is_left_for_the_reading_to_report(write):
     write("b/1.dcm").write_bytes(bytes(128) + b"DICM nothing")
     table = write("t.csv", "id,dx,path\na,AD,a.v\nb,AD,b\nc,NC,missing/1.dcm\nd,NC,missing.v\n")
     assert taken(table) == ["a.v", "b", "1.dcm", "missing.v"]
+
+
+def test_the_city_of_pittsburgh_is_no_tracer(write):
+    write("Pittsburgh/a.nii")
+    write("Boston/b.nii")
+    assert taken(write("t.csv", "id,dx\na,AD\nb,NC\n")) == ["a.nii", "b.nii"]

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from adtune.errors import InputError
+from adtune.settings import Filter
 from adtune.tuning.conductor import ATTEMPTS, Conductor
 from adtune.tuning.continuing import new_record
 from adtune.tuning.dispatch import Dispatcher
@@ -26,7 +27,7 @@ EPOCH = Outcome(report=REPORT, predictions=None, fold_scores=[])
 
 @pytest.fixture
 def dispatch(imported_once, tmp_path, monkeypatch, request):
-    def make(trials, *, cpus=2, memory=16 * GB, embedded=True):
+    def make(trials, *, cpus=2, memory=16 * GB, embedded=True, filters=()):
         monkeypatch.setattr("adtune.tuning.dispatch.live_nodes", lambda: [Node("node", cpus, 0, memory)])
         space = parse_space({"depth": 2, "dropout": {"low": 0, "high": 0.5}, "trials": trials}, "ad_nc")
         plan = Plan(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
@@ -36,7 +37,7 @@ def dispatch(imported_once, tmp_path, monkeypatch, request):
         request.addfinalizer(stores.close)
         stores.open(lambda cohort: cohort)
         conductor = Conductor(write_ledger(tmp_path, record), space)
-        return Dispatcher(conductor, stores, Compute(), embedded=embedded)
+        return Dispatcher(conductor, stores, Compute(), embedded=embedded, filters=filters)
 
     return make
 
@@ -47,6 +48,19 @@ def report(dispatcher, key, outcome=None):
     result = {"node": "node", "pid": key, "version": version("adtune"), "outcome": outcome}
     goes_on = dispatcher.receive(key, dispatcher.placements[key].actor or Mock(), result)
     return dispatcher.placements[key].threads if goes_on else None
+
+
+@pytest.mark.parametrize(("trials", "ahead"), [(8, True), (7, False)])
+def test_a_long_search_filters_ahead_once_a_trial_is_training(dispatch, monkeypatch, trials, ahead):
+    filters, expected = [Filter(), Filter(filter="box")], []
+    monkeypatch.setattr(Stores, "expect", lambda self, specs: expected.extend(specs))
+    dispatcher = dispatch(trials, filters=filters)
+    dispatcher.place("a")
+    report(dispatcher, "a")
+    assert expected == []
+    for _ in range(2):
+        report(dispatcher, "a", EPOCH)
+    assert expected == filters * ahead
 
 
 def test_a_single_trial_has_every_core(dispatch):
