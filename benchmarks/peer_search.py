@@ -2,8 +2,8 @@
 
 *Stock* is Ray Tune, Optuna and MLflow's callback around five ``nn.Sequential`` folds, with no pruning.
 *Expert* adds tuned PyTorch, reused actors and ASHA. Both are handed scans that are filtered already, with
-their normalisation, and a Ray that stays on this machine; the expert's process must start with the allocator settings ``TUNED``.
-Both leave out weight averaging, which saves them a little time.
+their normalisation, and a Ray that stays on this machine; the expert's process must start with the
+allocator settings ``TUNED``. Both leave out weight averaging, which saves them a little time.
 """
 
 import argparse

@@ -42,9 +42,7 @@ def test_it_begins_once_and_only_near_the_end(study, monkeypatch, ended, left, r
     assert len(calls) == rehearsals
 
 
-def test_an_interruption_drops_the_steps_that_have_not_begun_and_keeps_the_warning_filters(
-    study, monkeypatch
-):
+def test_an_interruption_drops_the_later_steps_and_keeps_the_warning_filters(study, monkeypatch):
     begun, filters = threading.Event(), warnings.filters[:]
 
     def slow_summary(*_):
