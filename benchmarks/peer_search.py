@@ -23,6 +23,7 @@ from torch.nn import functional
 from adtune.cohorts.splits import assign_folds
 from adtune.kernels.reference import warped
 from adtune.keys import widths_of
+from adtune.models.precision import Conv3d
 from adtune.settings import Settings
 from adtune.tracking.destination import mlflow_environment
 from adtune.training.augmentation import random_gains, random_warps
@@ -79,7 +80,7 @@ class Fold:
 def network_of(architecture, shape):
     maps, layers = architecture.feature_maps, []
     for inputs in [1] + [maps] * (architecture.depth - 1):
-        layers += [nn.Conv3d(inputs, maps, 3, padding=1), nn.BatchNorm3d(maps), nn.ELU(), nn.MaxPool3d(2)]
+        layers += [Conv3d(inputs, maps, 3, padding=1), nn.BatchNorm3d(maps), nn.ELU(), nn.MaxPool3d(2)]
     layers += [nn.Flatten(), nn.Dropout(architecture.dropout)]
     features = maps * math.prod(size >> architecture.depth for size in shape)
     for width in widths_of(architecture.dense):

@@ -11,9 +11,10 @@ from torch.nn import functional
 
 from adtune.models.activation import ELU
 from adtune.models.layout import BlockLayout, norm_groups
+from adtune.models.precision import Conv3d
 from adtune.settings import Architecture
 
-_CONVOLUTION = {2: nn.Conv2d, 3: nn.Conv3d}
+_CONVOLUTION = {2: nn.Conv2d, 3: Conv3d}
 _POOL = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
 _BATCH_NORM = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 

@@ -3,7 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -23,3 +24,12 @@ def mixed_precision(device: torch.device, *, enabled: bool) -> AbstractContextMa
 def channels_last(batch: Tensor) -> Tensor:
     """``to`` sets the strides even for one channel, which ``contiguous`` would leave ambiguous."""
     return batch.to(memory_format=_LAYOUTS.get(batch.dim(), torch.preserve_format))
+
+
+class Conv3d(nn.Conv3d):
+    """On a CPU in bfloat16, PyTorch's gives a wrong weight gradient for a padded volume of two planes."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and x.shape[2] == 2 and self.padding == (1, 1, 1):
+            return super().forward(functional.pad(x, (0, 0, 0, 0, 0, 1)))[:, :, :2]
+        return super().forward(x)

@@ -4,7 +4,8 @@ from torch.nn import functional
 
 from adtune.models.activation import ELU
 from adtune.models.blocks import plain_block
-from adtune.models.layout import block_layouts
+from adtune.models.layout import BlockLayout, block_layouts
+from adtune.models.precision import channels_last, mixed_precision
 from adtune.settings import KEYS, Architecture
 
 
@@ -27,6 +28,21 @@ def test_blocks_give_the_shapes_of_their_layouts(block, model, shape):
         x = plain_block(architecture, layout)(x)
         assert x.shape == (2, layout.channels, *layout.shape)
     assert x.shape[1] == 3
+
+
+@pytest.mark.parametrize("block", KEYS["block"].options)
+@pytest.mark.parametrize("shape", [(2, 4, 4), (3, 4, 4), (4, 2, 4), (4, 4, 2)])
+def test_mixed_precision_gives_a_thin_volumes_convolution_its_gradient(block, shape):
+    torch.manual_seed(0)
+    architecture = Architecture(block=block)
+    layers = plain_block(architecture, BlockLayout(9, 9, shape, shape)).modules()
+    for convolution in (layer for layer in layers if isinstance(layer, torch.nn.Conv3d)):
+        x, weight = channels_last(torch.randn(2, 9, *shape)), convolution.weight
+        exact = functional.conv3d(x, weight, convolution.bias, convolution.stride, convolution.padding)
+        with mixed_precision(x.device, enabled=True):
+            mixed = convolution(x)
+        expected, actual = (torch.autograd.grad(y.square().sum(), weight)[0] for y in (exact, mixed))
+        assert (actual - expected).norm() < 0.02 * expected.norm()
 
 
 def test_the_fixed_blur_keeps_a_constant_and_removes_the_finest_stripes():
