@@ -43,7 +43,7 @@ def command(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--subjects", type=int, nargs="+", default=[60, 300, 3000])
-    parser.add_argument("--voxel-size", type=float, default=4.0)
+    parser.add_argument("--voxel-size", type=float, default=2.0)
     options = parser.parse_args()
     print(f"adtune --help: {min(seconds(command, '--help') for _ in range(3)):.2f} s")
     print("Subjects  Command    CLI s   API s")

@@ -113,5 +113,5 @@ def test_weights_that_cannot_be_had_are_an_error(data, tmp_path):
 
 def test_without_timm_the_install_command_is_given(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[transfer\]'"):
+    with pytest.raises(InputError, match="pip install timm"):
         fetch_backbone(RESNET)
