@@ -26,7 +26,9 @@ class CnnSupply:
         self._settings, self._engine, self._device = settings, engine, device
         self._shape = data.scans.shape[1:]
         place = device, data.scans.nbytes <= room
-        scans = keep("scans", data.key, place, lambda: placed(shared_tensor(data.scans), device, room))
+        # A CPU has no copy to keep, and its view would pin the last trial's cohort in Ray's store.
+        name = "" if device.type == "cpu" else data.key
+        scans = keep("scans", name, place, lambda: placed(shared_tensor(data.scans), device, room))
         self._normalisation = fit_normalisation(data.statistics, settings.input)
         self.samples = samples_of(scans, settings)
 

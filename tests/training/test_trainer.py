@@ -1,9 +1,11 @@
+import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from adtune.garbage import collection_paused
 from adtune.settings import Settings
 from adtune.training.ensemble import Ensemble
 from adtune.training.trainer import Diverged, Trainer
@@ -163,3 +165,14 @@ def test_what_is_kept_between_trials_follows_the_key_and_the_folds(data):
     ):
         expected = last_epoch(replace(other, key=""), settings).probabilities
         np.testing.assert_array_equal(last_epoch(other, settings).probabilities, expected)
+
+
+def test_a_closed_trial_on_a_cpu_lets_go_of_its_scans(data):
+    own = replace(data, key="own", scans=data.scans.copy())
+    scans = weakref.ref(own.scans)
+    trainer = Trainer(own, settings_of(epochs=1), seed=0)
+    list(trainer.epochs())
+    trainer.close()
+    with collection_paused():
+        del own, trainer
+        assert scans() is None
