@@ -45,6 +45,14 @@ def shortest(work, clock=time.process_time):
     return min(times)
 
 
+def second_epoch_seconds(epochs, data):
+    """Processor seconds a scan-step, scoring included, once the first epoch has warmed up."""
+    next(epochs)
+    start = time.process_time()
+    next(epochs)
+    return (time.process_time() - start) / (len(data.scans) * (data.fold_count - 1))
+
+
 def pytorch_seconds(shape, maps, tuned, bfloat16):
     data = generated(BATCH, shape)
     scans, labels = torch.from_numpy(data.scans)[:, None], torch.from_numpy(data.labels)

@@ -4,14 +4,13 @@ A training figure is the second epoch of a small cohort, scoring included, divid
 model's scan-step covers all the slices that it takes of a scan. Both costs grow in step with the cohort.
 """
 
-import time
 from functools import partial
 
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import KEYS, Filter, Settings
 from adtune.training.statistics import statistics_of
 from adtune.training.trainer import Trainer
-from benchmarks.cpu_step import PAPERS, milliseconds, shortest
+from benchmarks.cpu_step import PAPERS, milliseconds, second_epoch_seconds, shortest
 from benchmarks.gpu_paths import untrained_backbone
 from benchmarks.volumes import generated
 
@@ -34,10 +33,7 @@ CHANGES = {
 def step_seconds(changes):
     settings, data = Settings.from_params(changes | {"epochs": 2}), generated(10, PAPERS)
     epochs = Trainer(data, settings, seed=0, backbone=untrained_backbone(settings)).epochs()
-    next(epochs)
-    start = time.process_time()
-    steps = next(epochs).scan_steps
-    return (time.process_time() - start) / steps
+    return second_epoch_seconds(epochs, data)
 
 
 def main():

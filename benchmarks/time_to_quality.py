@@ -25,7 +25,7 @@ from adtune.tuning.pruning import DEFAULT_RULE, PruningRule
 from adtune.tuning.space_files import load_space
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import open_workspace
-from benchmarks.cpu_step import PAPERS, TUNED, milliseconds
+from benchmarks.cpu_step import PAPERS, TUNED, milliseconds, second_epoch_seconds
 from benchmarks.peer_search import epochs_of
 from benchmarks.replays import drawn, never, pruned_by, recordings, replay
 from benchmarks.volumes import generated
@@ -42,16 +42,12 @@ STOPS = {
 
 
 def step_seconds(system, params):
-    """Of the second epoch of a small cohort, scoring included."""
     settings, data = Settings.from_params(params | {"batch_size": 4, "epochs": 2}), generated(10, PAPERS)
     if system == "adtune":
         epochs = Trainer(data, settings, seed=0).epochs()
     else:
         epochs = epochs_of(settings, data, tuned=system == "expert")
-    next(epochs)
-    start = time.process_time()
-    next(epochs)
-    return (time.process_time() - start) / (4 * len(data.scans))
+    return second_epoch_seconds(epochs, data)
 
 
 def step_costs(system):

@@ -13,7 +13,7 @@ from adtune.cli.output import figure, progress
 from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
 from adtune.tuning.listeners import EpochReport, Listener, TurnReport
-from adtune.tuning.pruning import expected_share
+from adtune.tuning.pruning import expected_work
 from adtune.tuning.space import is_fixed, occurrences
 from adtune.tuning.space_syntax import parse_dimensions
 from adtune.workspace.ledger import Ledger
@@ -115,8 +115,7 @@ class LiveTable(Listener):
             return math.inf
         shares, prune = self._shares.copy(), self._search.prune
         # A trial that has outlasted the usual pruned one is taken to run to its end.
-        usual = {number: expected_share(number, prune=prune) for number in shares}
+        usual = {number: expected_work(number, number, prune=prune) for number in shares}
         left = sum((usual[each] if share < usual[each] else 1) - share for each, share in shares.items())
-        coming = range(self._count + len(shares) + 1, self._budget + 1)
-        left += sum(expected_share(number, prune=prune) for number in coming)
+        left += expected_work(self._count + len(shares) + 1, self._budget, prune=prune)
         return (time.monotonic() - self._began) / self._work * left

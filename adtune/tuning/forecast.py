@@ -10,7 +10,7 @@ from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
-from adtune.tuning.pruning import expected_share
+from adtune.tuning.pruning import expected_work
 from adtune.tuning.resources import GB, host_bytes
 
 # What one recent core sustains.
@@ -56,11 +56,10 @@ def forecast(
         updates = steps * footprint.parameters * _SECONDS_PER_UPDATED_WEIGHT
         return settings.optimisation.epochs * (footprint.epoch_flops / speed + updates)
 
-    whole_trials = sum(expected_share(number, prune=prune) for number in range(1, trials + 1))
     sizes = [host_bytes(estimate(point, shape, classes, scans)) for point in points]
     cohorts = min(2, trials, len({filter_name(point.filter) for point in points}))
     return Forecast(
-        core_seconds=whole_trials * fmean(map(seconds, points)),
+        core_seconds=expected_work(1, trials, prune=prune) * fmean(map(seconds, points)),
         trial_bytes=fmean(sizes),
         largest_trial_bytes=max(sizes),
         shared_bytes=_DRIVER_AND_RAY_BYTES + cohorts * 4 * scans * math.prod(shape),

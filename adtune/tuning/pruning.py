@@ -55,6 +55,8 @@ def _standing(curve: Curve, rung: float) -> float:
     return -math.inf if score is None else score
 
 
-def expected_share(number: int, *, prune: bool) -> float:
-    """Roughly what part of its epochs the trial of this number runs, for estimates of time."""
-    return _USUAL_SHARE if prune and number > DEFAULT_RULE.peers else 1
+def expected_work(first: int, last: int, *, prune: bool) -> float:
+    """Roughly how many whole trials those numbered ``first`` to ``last`` come to, for estimates of time."""
+    count = len(range(first, last + 1))
+    unpruned = len(range(first, min(last, DEFAULT_RULE.peers) + 1)) if prune else count
+    return unpruned + _USUAL_SHARE * (count - unpruned)

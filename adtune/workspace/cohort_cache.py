@@ -20,8 +20,7 @@ from adtune.workspace.cohort_store import volume_path
 from adtune.workspace.files import replacing
 from adtune.workspace.root import Workspace
 
-# Raise the number when a file would be read or prepared otherwise, since a checkout keeps its version.
-_REVISION = (version("adtune"), 2)
+_RELEASE = version("adtune")
 
 Arrays = dict[str, np.ndarray]
 
@@ -96,7 +95,7 @@ class ScanCache:
         stamps = [
             (str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files_of(path)
         ]
-        key = hashlib.sha256(ascii((_REVISION, purpose, str(path), stamps)).encode()).hexdigest()[:32]
+        key = hashlib.sha256(ascii((_RELEASE, purpose, str(path), stamps)).encode()).hexdigest()[:32]
         return self.workspace.root / "imports" / f"{key}.npz"
 
     def _remembered(self, entry: Path, compute: Callable[[], Arrays]) -> Arrays:
