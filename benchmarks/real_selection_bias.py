@@ -15,8 +15,8 @@ import numpy as np
 import adtune
 from adtune.api.search import sharing_ray
 from adtune.cohorts.phantom import Phantom
-from adtune.evaluation.metrics import score
 from adtune.evaluation.model import Model, load_model
+from adtune.metrics import score
 from adtune.preprocessing.intensity import foreground, scale_intensity
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import open_workspace

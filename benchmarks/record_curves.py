@@ -1,6 +1,6 @@
 """Train random settings of a space to their last epoch, and keep the learning curves for replays.
 
-Each line of the output has a trial's settings, its pooled out-of-fold AUC after each epoch and, on a
+Each line of the output has a trial's settings, its mean AUC over the folds after each epoch and, on a
 phantom, its fold ensemble's expected AUC on 200 fresh subjects. A GPU is used if there is one.
 """
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 from adtune.settings import Settings
 from adtune.training.trainer import Trainer
 from adtune.tuning.space_files import load_space
@@ -29,7 +29,7 @@ def train(dataset, params, *, stop=lambda scores: False):
     scores = []
     with closing(Trainer(data, settings, seed=0, device=DEVICE)) as trainer:
         for epoch in trainer.epochs():
-            scores.append(round(score("auc", data.labels, epoch.probabilities), 4))
+            scores.append(round(score("auc", data.labels, epoch.probabilities, dataset.folds), 4))
             if stop(scores):
                 break
         return scores, trainer.weights()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 from adtune.tasks import FOLDS
 from adtune.tuning.pruning import Curve, should_prune
 from adtune.tuning.sampler import Sampler

@@ -12,9 +12,9 @@ from adtune.api.rehearsal import rehearsing
 from adtune.api.report import write_report
 from adtune.api.status import SearchStatus, status_of
 from adtune.errors import InputError, RunError
-from adtune.evaluation.metrics import check_metric
 from adtune.evaluation.summary import summarise
 from adtune.keys import Key
+from adtune.metrics import check_metric
 from adtune.settings import Settings
 from adtune.tasks import FOLDS, classes_of
 from adtune.tracking.exporter import Exporter

@@ -22,8 +22,8 @@ from adtune.evaluation.intervals import (
     recall_interval,
     resample,
 )
-from adtune.evaluation.metrics import resampled_scores, score
 from adtune.evaluation.results import Corrected, Estimate, Scores
+from adtune.metrics import resampled_scores, score
 
 RESAMPLES = 2000
 UNSTEERED_TRIALS = 4  # No score steers their settings, and pruning lets them run to their end.

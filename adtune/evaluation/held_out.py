@@ -12,11 +12,11 @@ from adtune.cohorts.records import CV, Note, TaskCohort
 from adtune.errors import InputError
 from adtune.evaluation.intervals import paired_difference, scores_of
 from adtune.evaluation.measures import measure, measure_confusion
-from adtune.evaluation.metrics import by_subject, confusion
 from adtune.evaluation.model import Model, load_model
 from adtune.evaluation.results import Baseline, FinalTest
 from adtune.evaluation.subgroups import subgroups_of
 from adtune.evaluation.verdict import held_out_verdict, judge_baseline
+from adtune.metrics import by_subject, confusion
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
 from adtune.workspace.files import replacing
 from adtune.workspace.ledger import Ledger

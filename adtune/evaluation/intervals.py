@@ -8,8 +8,8 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import betaincinv
 
-from adtune.evaluation.metrics import confusion, resampled_scores, score
 from adtune.evaluation.results import Estimate, Scores
+from adtune.metrics import confusion, resampled_scores, score
 
 TAIL = 0.025
 SHOWN_METRICS = ("balanced_accuracy", "auc")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pycm import ConfusionMatrix
 
-from adtune.evaluation.metrics import confusion, score
+from adtune.metrics import confusion, score
 
 # Each measure by name, as a number or None, and "confusion" as a list of rows.
 Metrics = dict[str, Any]

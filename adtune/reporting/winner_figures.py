@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import auc, roc_curve
 
 from adtune.evaluation.calibration import fit_calibration
-from adtune.evaluation.metrics import confusion
+from adtune.metrics import confusion
 from adtune.reporting.drawing import BLUE, CLASS_COLOURS, FAINT, INK, MUTED, THIRD, new_figure
 
 BINS = 5

@@ -10,7 +10,7 @@ import numpy as np
 
 from adtune.cohorts.records import task_cohort
 from adtune.errors import InputError, RunError
-from adtune.evaluation.metrics import by_subject
+from adtune.metrics import by_subject
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import FOLDS

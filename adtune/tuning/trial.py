@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from adtune.evaluation.metrics import by_subject, score
+from adtune.metrics import by_subject, score
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.trainer import Trainer

@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, finds either the old content or the new."""
+"""A workspace's files: written whole or not at all, and named in the error if they are damaged."""
 
 import json
 import os
@@ -7,6 +7,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
+
+from safetensors import SafetensorError
+
+from adtune.errors import InputError
+
+RESTORE = "Restore it from a backup."
+
+
+class DamagedFile(InputError):
+    """A stored file that is missing, cut short or garbled. Whoever can rebuild it catches this."""
+
+
+@contextmanager
+def reading(path: Path, remedy: str = RESTORE) -> Iterator[None]:
+    """For a block that does nothing but load ``path`` and take its content apart."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise DamagedFile(f"{path} is missing. {remedy}") from error
+    except (ValueError, LookupError, TypeError, EOFError, BadZipFile, SafetensorError) as error:
+        raise DamagedFile(f"{path} is damaged. {remedy}") from error
 
 
 @contextmanager

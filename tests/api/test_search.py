@@ -11,7 +11,7 @@ import pytest
 import adtune
 from adtune.api.search import sharing_ray
 from adtune.errors import InputError, RunError
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 from adtune.tuning import conductor
 from adtune.tuning.actor import TrialActor
 from adtune.tuning.listeners import Listener

@@ -10,7 +10,7 @@ from adtune.evaluation.baselines import (
     cross_validate,
     voxel_products,
 )
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 
 SUBJECTS = 120
 FOLDS = np.arange(SUBJECTS) % 5

@@ -9,7 +9,7 @@ from adtune.evaluation.correction import (
     corrected_score,
     possibly_best,
 )
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 from adtune.tuning.sampler import RANDOM_TRIALS
 from benchmarks.selection_bias import mean_outcome
 from benchmarks.simulated_search import Scenario

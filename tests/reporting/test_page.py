@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import adtune
-from adtune.evaluation.metrics import score
 from adtune.evaluation.summary import cached_summary
+from adtune.metrics import score
 from adtune.reporting.findings import gather
 from adtune.reporting.tables import cohort_table
 from adtune.workspace.ledger import open_ledger

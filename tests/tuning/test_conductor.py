@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from adtune.errors import InputError, RunError
-from adtune.evaluation.metrics import score
+from adtune.metrics import score
 from adtune.tuning import conductor as conducting
 from adtune.tuning.conductor import ATTEMPTS, HOPELESS_FAILURES, Conductor
 from adtune.tuning.continuing import continuing, new_record

@@ -1,6 +1,9 @@
 """The metrics that trials are ranked by, for one sample of subjects or for many resamples at once.
 
 Labels are (S,) class indices and probabilities are (S, classes). The predicted class is the most probable.
+
+Out-of-fold predictions come with their ``folds`` (S,). Each fold's network has an offset and a scale of its
+own, so the AUC compares only subjects of the same fold, and is the mean over the folds.
 """
 
 import numpy as np
@@ -16,16 +19,22 @@ def check_metric(metric: str) -> str:
     return metric
 
 
-def score(metric: str, labels: np.ndarray, probabilities: np.ndarray) -> float | None:
+def score(
+    metric: str, labels: np.ndarray, probabilities: np.ndarray, folds: np.ndarray | None = None
+) -> float | None:
     """None when a class that the metric needs has no subject, or a probability is not finite."""
     if not np.isfinite(probabilities).all():
         return None
-    value = resampled_scores(metric, labels, probabilities, np.ones((len(labels), 1)))[0]
+    value = resampled_scores(metric, labels, probabilities, np.ones((len(labels), 1)), folds)[0]
     return None if np.isnan(value) else float(value)
 
 
 def resampled_scores(
-    metric: str, labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray
+    metric: str,
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    counts: np.ndarray,
+    folds: np.ndarray | None = None,
 ) -> np.ndarray:
     """The metric (R,) in resamples that hold each subject ``counts`` (S, R) times. NaN where undefined."""
     check_metric(metric)
@@ -33,14 +42,34 @@ def resampled_scores(
     classes = probabilities.shape[1]
     with np.errstate(invalid="ignore"):
         if metric == "auc":
-            # With two classes the second AUC repeats the first.
-            positives = range(classes if classes > 2 else 1)
-            return np.mean([_auc(labels == c, probabilities[:, c], counts) for c in positives], axis=0)
+            members = fold_members(folds, len(labels))
+            aucs = [_mean_auc(labels == c, probabilities[:, c], counts, members) for c in positives(classes)]
+            return np.mean(aucs, axis=0)
         correct = probabilities.argmax(axis=1) == labels
         groups = (
             np.ones((1, len(labels)), bool) if metric == "accuracy" else np.eye(classes, dtype=bool)[labels].T
         )
         return np.mean((groups & correct) @ counts / (groups @ counts), axis=0)
+
+
+def positives(classes: int) -> range:
+    """The classes that each have an AUC against the rest. Of two, the second's would repeat the first's."""
+    return range(classes if classes > 2 else 1)
+
+
+def fold_members(folds: np.ndarray | None, subjects: int) -> list[np.ndarray]:
+    """Each fold's subjects, as indices. Without folds, one model scored them all."""
+    if folds is None:
+        return [np.arange(subjects)]
+    return [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+
+
+def _mean_auc(
+    positive: np.ndarray, values: np.ndarray, counts: np.ndarray, members: list[np.ndarray]
+) -> np.ndarray:
+    """Over the folds that have a pair to compare."""
+    aucs = np.array([_auc(positive[own], values[own], counts[own]) for own in members])
+    return np.nansum(aucs, axis=0) / np.isfinite(aucs).sum(axis=0)
 
 
 def _auc(positive: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 
 from adtune.errors import InputError
-from adtune.evaluation.metrics import METRICS, by_subject, resampled_scores, score
+from adtune.metrics import METRICS, by_subject, resampled_scores, score
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
