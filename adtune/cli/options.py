@@ -14,6 +14,7 @@ WorkspaceOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that exist with other content.")]
 SearchArgument = Annotated[
     str | None, typer.Argument(metavar="NAME", help="The search. Default: the latest one.")
 ]

@@ -1,6 +1,7 @@
 """CSV files in which text stays text when a spreadsheet opens them."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -25,12 +26,17 @@ def check_csv_destination(path: Path, first_columns: Sequence[str]) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers are written as they are, None as an empty cell, and all text in quotes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Written in place, since the path may be a pipe such as /dev/stdout.
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([_inert(cell) for cell in row] for row in (header, *rows))
+    path.write_text(csv_text(header, rows), encoding="utf-8", newline="")
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Numbers are written as they are, None as an empty cell, and all text in quotes."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([_inert(cell) for cell in row] for row in (header, *rows))
+    return text.getvalue()
 
 
 def _inert(cell: object) -> object:
