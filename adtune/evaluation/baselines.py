@@ -26,7 +26,7 @@ class Evidence:
     ages: np.ndarray  # (S,), NaN if unknown
     sexes: np.ndarray  # (S,), "" if unknown
     sites: np.ndarray  # (S,), "" if unknown
-    products: np.ndarray  # (S, S) inner products of the subjects' voxels
+    products: np.ndarray | None  # (S, S) inner products of the subjects' voxels, if they were read
 
 
 def coarse_voxels(volume: np.ndarray) -> np.ndarray:
@@ -82,6 +82,8 @@ def predict_baselines(
             scaling = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
             known = scaling.fit_transform(table[train])
             predictions[name] = _ridge(known, labels, scaling.transform(table[new]))
+    if evidence.products is None:
+        return predictions
     # The components of the inner products give the same fit as the voxels, in a fraction of the time.
     components = KernelPCA(
         min(MAX_COMPONENTS, len(train) - 1),
@@ -97,12 +99,12 @@ def predict_baselines(
 
 def cross_validate(evidence: Evidence, labels: np.ndarray, folds: np.ndarray) -> dict[str, np.ndarray]:
     """Each baseline's out-of-fold (S, classes) scores, for the subjects' validation ``folds`` (S,)."""
-    pooled: dict[str, np.ndarray] = {}
+    gathered: dict[str, np.ndarray] = {}
     for fold in np.unique(folds):
         train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         for name, scores in predict_baselines(evidence, train, labels[train], held).items():
-            pooled.setdefault(name, np.empty((len(labels), scores.shape[1])))[held] = scores
-    return pooled
+            gathered.setdefault(name, np.empty((len(labels), scores.shape[1])))[held] = scores
+    return gathered
 
 
 def _indicators(values: Sequence[str] | np.ndarray) -> np.ndarray:

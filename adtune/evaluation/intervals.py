@@ -1,6 +1,7 @@
 """95% intervals for one fixed model's scores, which stay sound for 20 subjects and for perfect scores.
 
 A bootstrap's interval does neither: it shrinks to a point when every subject is classified correctly.
+Out-of-fold predictions come with their ``folds``, as in ``metrics``.
 """
 
 from statistics import NormalDist
@@ -9,7 +10,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from adtune.evaluation.results import Estimate, Scores
-from adtune.metrics import confusion, resampled_scores, score
+from adtune.metrics import confusion, fold_members, resampled_scores, score
 
 TAIL = 0.025
 SHOWN_METRICS = ("balanced_accuracy", "auc")
@@ -20,16 +21,24 @@ _AUC_GRID = np.linspace(0, 1, 4001)
 _MAX_CORRELATION = 0.9
 
 
-def scores_of(labels: np.ndarray, probabilities: np.ndarray) -> Scores:
+def scores_of(labels: np.ndarray, probabilities: np.ndarray, folds: np.ndarray | None = None) -> Scores:
     """Balanced accuracy and AUC of (S,) labels and (S, classes) probabilities."""
     matrix = confusion(labels, probabilities)
     sizes = matrix.sum(axis=1)
-    auc = score("auc", labels, probabilities)
-    if auc is None:
+    if not sizes.all() or not np.isfinite(probabilities).all():
         return Scores(None, None)
     if (probabilities == probabilities[0]).all():  # One answer for everybody scores chance, exactly.
-        return Scores(*(Estimate(value, value, value) for value in (1 / len(sizes), auc)))
-    return Scores(recall_interval(matrix.diagonal() / sizes, sizes), auc_interval(auc, sizes))
+        return Scores(*(Estimate(value, value, value) for value in (1 / len(sizes), 0.5)))
+    auc = score("auc", labels, probabilities, folds)
+    return Scores(
+        recall_interval(matrix.diagonal() / sizes, sizes),
+        None if auc is None else auc_interval(auc, class_sizes(labels, len(sizes), folds)),
+    )
+
+
+def class_sizes(labels: np.ndarray, classes: int, folds: np.ndarray | None) -> np.ndarray:
+    """(folds, classes) counts of subjects."""
+    return np.array([np.bincount(labels[own], minlength=classes) for own in fold_members(folds, len(labels))])
 
 
 def recall_interval(recalls: np.ndarray, sizes: np.ndarray) -> Estimate:
@@ -45,33 +54,39 @@ def recall_interval(recalls: np.ndarray, sizes: np.ndarray) -> Estimate:
 def auc_interval(auc: float, sizes: np.ndarray) -> Estimate:
     """The true AUCs that ``auc`` lies within 1.96 standard errors of, each with its own standard error.
 
-    The variance is Hanley and McNeil's, made symmetric in the two groups. For three classes it is that
-    of the smallest class against the rest, which errs on the wide side for a mean of three AUCs.
+    ``sizes`` is (folds, classes). A fold's variance is Hanley and McNeil's, made symmetric in the two groups.
+    For three classes it is that of the smallest class against the rest, which errs on the wide side for a
+    mean of three AUCs.
     """
-    positives = sizes.min()
-    negatives = sizes.sum() - positives
+    sizes = sizes[np.count_nonzero(sizes, axis=1) > 1]
+    subjects = sizes.sum(axis=1, keepdims=True)
+    positives = np.where(sizes > 0, sizes, subjects).min(axis=1, keepdims=True)
+    pairs = positives * (subjects - positives)
     true = _AUC_GRID
-    shared = (sizes.sum() / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
-    error = np.sqrt(true * (1 - true) * (1 + shared) / (positives * negatives))
-    continuity = 0.5 / (positives * negatives)
+    shared = (subjects / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+    error = np.sqrt((true * (1 - true) * (1 + shared) / pairs).sum(axis=0)) / len(sizes)
+    continuity = 0.5 / pairs.sum()
     plausible = np.append(true[np.abs(true - auc) - continuity <= _Z * error], auc)
-    return Estimate(auc, float(plausible.min()), float(plausible.max()))
+    return Estimate(float(auc), float(plausible.min()), float(plausible.max()))
 
 
-def paired_difference(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> Scores:
+def paired_difference(
+    labels: np.ndarray, first: np.ndarray, second: np.ndarray, folds: np.ndarray | None = None
+) -> Scores:
     """The scores of ``first`` minus those of ``second``, two (S, classes) predictions of the same subjects.
 
     The margins of the two separate intervals are combined, less what the two scores' correlation over
     resampled subjects says that they share.
     """
-    ours, theirs = scores_of(labels, first), scores_of(labels, second)
+    ours, theirs = scores_of(labels, first, folds), scores_of(labels, second, folds)
     if ours.auc is None or theirs.auc is None:
         return Scores(None, None)
     counts = resample(labels, 500, seed=0)
 
     def difference(metric: str) -> Estimate:
         a, b = getattr(ours, metric), getattr(theirs, metric)
-        shared = _correlation(*(resampled_scores(metric, labels, each, counts) for each in (first, second)))
+        drawn = np.array([resampled_scores(metric, labels, each, counts, folds) for each in (first, second)])
+        shared = _correlation(*drawn[:, np.isfinite(drawn).all(axis=0)])
 
         def margin(x: float, y: float) -> float:
             return float(np.sqrt(x**2 + y**2 - 2 * shared * x * y))
@@ -83,12 +98,12 @@ def paired_difference(labels: np.ndarray, first: np.ndarray, second: np.ndarray)
     return Scores(*map(difference, SHOWN_METRICS))
 
 
-def resample(labels: np.ndarray, resamples: int, *, seed: int) -> np.ndarray:
-    """How often (S, resamples) each subject is drawn, with replacement and within its class."""
+def resample(groups: np.ndarray, resamples: int, *, seed: int) -> np.ndarray:
+    """How often (S, resamples) each subject is drawn, with replacement and within its group (S,)."""
     random = np.random.default_rng(seed)
-    counts = np.zeros((len(labels), resamples), np.float32)
-    for label, size in zip(*np.unique(labels, return_counts=True), strict=True):
-        counts[labels == label] = random.multinomial(size, np.full(size, 1 / size), resamples).T
+    counts = np.zeros((len(groups), resamples), np.float32)
+    for group, size in zip(*np.unique(groups, return_counts=True), strict=True):
+        counts[groups == group] = random.multinomial(size, np.full(size, 1 / size), resamples).T
     return counts
 
 

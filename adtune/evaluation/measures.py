@@ -17,10 +17,12 @@ _BINARY = {"SEN": "TPR", "SPEC": "TNR", "Precision": "PPV", "F1": "F1"}
 _PER_CLASS = ("CEN", "IBA", "GM", "MCC")
 
 
-def measure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Metrics:
+def measure(
+    labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], folds: np.ndarray | None = None
+) -> Metrics:
     """Every measure of (S,) labels and (S, classes) probabilities."""
     matrix = confusion(labels, probabilities)
-    return {"auc": score("auc", labels, probabilities), **measure_confusion(matrix, classes)}
+    return {"auc": score("auc", labels, probabilities, folds), **measure_confusion(matrix, classes)}
 
 
 def measure_confusion(matrix: ArrayLike, classes: Sequence[str]) -> Metrics:
