@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from adtune.cohorts.grids import Grid
+from adtune.cohorts.planning import MASK, built_in_template
 from adtune.cohorts.quality import Typical
 from adtune.cohorts.recipe import PreparedScan, Recipe, Template, UnusableScan
 from adtune.cohorts.scans import read_scan
@@ -21,6 +22,16 @@ class Preparation:
     @property
     def grid(self) -> Grid:
         return self.recipe.grid
+
+    @property
+    def user_files(self) -> tuple[str, ...]:
+        """Which of the user's own images it holds: "template", "mask", both or neither."""
+        template = self.recipe.template
+        held = {
+            "template": template is not None and not _is_built_in(template),
+            "mask": self.recipe.scaling == MASK,
+        }
+        return tuple(name for name in held if held[name])
 
     def save(self, folder: Path) -> None:
         """Write ``preparation.json`` and ``preparation.npz``. They hold no subject's scan or id."""
@@ -64,6 +75,11 @@ class Preparation:
         )
         usual, spread = description["usual_correlation"], description["usual_spread"]
         return cls(recipe, Typical(arrays["typical"], grid, usual, spread))
+
+
+def _is_built_in(template: Template) -> bool:
+    built_in = built_in_template()
+    return template.grid.same_as(built_in.grid) and np.allclose(template.volume, built_in.volume, atol=1e-4)
 
 
 def prepare_scan(path: str | PathLike[str], preparation: Preparation) -> PreparedScan:
