@@ -44,3 +44,27 @@ def test_an_unknown_metric_gets_a_suggestion():
 def test_a_subjects_scans_are_averaged():
     scans = np.array([[1.0, 0.0], [0.2, 0.8], [0.5, 0.5]])
     np.testing.assert_allclose(by_subject(scans, np.array([1, 0, 1])), [[0.2, 0.8], [0.75, 0.25]])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10_000), classes=st.sampled_from([2, 3]))
+def test_out_of_fold_auc_is_the_folds_mean_whatever_their_offsets(seed, classes):
+    random = np.random.default_rng(seed)
+    labels, folds = np.arange(62) % classes, np.arange(62) // classes % 5
+    values = np.eye(classes)[labels] + random.normal(size=(62, classes))
+    expected = np.mean(
+        [
+            roc_auc_score(labels[folds == fold] == c, values[folds == fold, c])
+            for fold in range(5)
+            for c in range(classes if classes > 2 else 1)
+        ]
+    )
+    shifted = values * random.uniform(0.1, 10, (5, 1))[folds] + random.normal(0, 5, (5, classes))[folds]
+    assert score("auc", labels, shifted, folds) == pytest.approx(expected)
+
+
+def test_a_fold_without_both_classes_is_left_out_of_the_auc():
+    labels, folds = np.array([0, 1, 0, 0]), np.array([0, 0, 1, 1])
+    probabilities = np.array([[0.6, 0.4], [0.5, 0.5], [0.1, 0.9], [0.2, 0.8]])
+    assert score("auc", labels, probabilities, folds) == 1
+    assert score("auc", labels, probabilities, labels) is None

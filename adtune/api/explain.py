@@ -12,7 +12,8 @@ from adtune.errors import InputError
 from adtune.evaluation.model import Prediction
 from adtune.evaluation.prediction import Predictor, list_scans, open_predictor
 from adtune.evaluation.relevance import RelevanceMaps, mean_relevance, relevance
-from adtune.reporting.destinations import check_folder
+from adtune.evaluation.results import ModelName
+from adtune.outputs import Outputs, check_folder, writing
 from adtune.reporting.relevance_picture import relevance_figure
 from adtune.workspace.root import PathLike
 
@@ -38,6 +39,7 @@ class MeanExplanation:
 class Explanations:
     search: str
     task: str
+    model: ModelName
     synthetic: bool
     scans: tuple[ScanExplanation, ...]
     mean: MeanExplanation | None  # None for an exported model, which comes without its cohort
@@ -47,28 +49,31 @@ def explain(
     scans: PathLike | Iterable[PathLike] = (),
     *,
     search: str | None = None,
+    trial: int | None = None,
     model: PathLike | None = None,
     out: PathLike | None = None,
+    force: bool = False,
     workspace: PathLike | None = None,
 ) -> Explanations:
     """Write a map for each scan, and the mean map of each class, to ``out`` (default: relevance-SEARCH).
 
-    A sealed scan counts as an opening of the test set.
+    The model is chosen as for ``predict``. A sealed scan counts as an opening of the test set.
     """
     paths = list_scans(scans)
-    predictor = open_predictor("explain", search=search, folder=model, workspace=workspace)
+    predictor = open_predictor("explain", search=search, trial=trial, folder=model, workspace=workspace)
     if not paths and predictor.ledger is None:
         raise InputError("Give a scan to explain. The mean maps need the search's workspace, not --model.")
     card = predictor.model.card
     folder = Path(out or f"relevance-{Path(card.search).name}").expanduser()
     check_folder(folder, "--out")
-    explained = tuple(
-        _explain_scan(predictor, path, folder, name) for path, name in zip(paths, _names(paths), strict=True)
-    )
     mean = None
-    if predictor.ledger is not None:
-        mean = _write_mean(mean_relevance(predictor.workspace, predictor.ledger), folder)
-    return Explanations(card.search, card.task, card.synthetic, explained, mean)
+    with predictor.opening.unless_it_fails(), writing(force=force) as outputs:
+        if predictor.ledger is not None:
+            maps = mean_relevance(predictor.workspace, predictor.ledger, predictor.model)
+            mean = _write_mean(outputs, maps, folder)
+        named = zip(paths, _names(paths), strict=True)
+        explained = tuple(_explain_scan(predictor, outputs, path, folder, name) for path, name in named)
+    return Explanations(card.search, card.task, predictor.model.name, card.synthetic, explained, mean)
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
@@ -79,7 +84,9 @@ def _names(paths: Sequence[Path]) -> list[str]:
     return [f"{number}_{name}" for number, name in enumerate(stems, start=1)]
 
 
-def _explain_scan(predictor: Predictor, path: Path, folder: Path, name: str) -> ScanExplanation:
+def _explain_scan(
+    predictor: Predictor, outputs: Outputs, path: Path, folder: Path, name: str
+) -> ScanExplanation:
     model = predictor.model
     scan = prepare_scan(path, model.preparation)
     [prediction] = predictor.marked([model.prediction(path, scan.volume)], scan.signature[None])
@@ -89,28 +96,27 @@ def _explain_scan(predictor: Predictor, path: Path, folder: Path, name: str) -> 
     return ScanExplanation(
         **asdict(prediction),
         map=_write_map(
-            scan.to_source(values), folder / f"{name}_relevance.nii.gz", prediction.label, synthetic
+            outputs, scan.to_source(values), folder / f"{name}_relevance.nii.gz", prediction.label, synthetic
         ),
-        picture=_write_picture(drawn, folder / f"{name}_relevance.png"),
+        picture=_write_picture(outputs, drawn, folder / f"{name}_relevance.png"),
     )
 
 
-def _write_mean(mean: RelevanceMaps, folder: Path) -> MeanExplanation:
+def _write_mean(outputs: Outputs, mean: RelevanceMaps, folder: Path) -> MeanExplanation:
     maps = {}
     for name, values in zip(mean.classes, mean.maps, strict=True):
         image = nibabel.Nifti1Image(values, mean.grid.affine)
-        maps[name] = _write_map(image, folder / f"mean_{name}.nii.gz", name, mean.synthetic)
-    return MeanExplanation(maps, _write_picture(mean, folder / "mean.png"), mean.subjects)
+        maps[name] = _write_map(outputs, image, folder / f"mean_{name}.nii.gz", name, mean.synthetic)
+    return MeanExplanation(maps, _write_picture(outputs, mean, folder / "mean.png"), mean.subjects)
 
 
-def _write_map(image: nibabel.Nifti1Image, path: Path, label: str, synthetic: bool) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
+def _write_map(outputs: Outputs, image: nibabel.Nifti1Image, path: Path, label: str, synthetic: bool) -> Path:
     image.header["descrip"] = f"adtune relevance for {label}{' (synthetic)' if synthetic else ''}"
     image.header.set_xyzt_units("mm")
-    image.to_filename(path)
+    image.to_filename(outputs.draft(path))
     return path
 
 
-def _write_picture(maps: RelevanceMaps, path: Path) -> Path:
-    relevance_figure(maps).savefig(path, dpi=130)
+def _write_picture(outputs: Outputs, maps: RelevanceMaps, path: Path) -> Path:
+    relevance_figure(maps).savefig(outputs.draft(path), dpi=130)
     return path

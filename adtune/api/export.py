@@ -1,37 +1,72 @@
 """Writing a search's model as a folder that works without the workspace."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from adtune.errors import InputError
-from adtune.evaluation.model import load_model
-from adtune.reporting.destinations import check_writable
+from adtune.evaluation.model import MODEL_FILES, Model, model_in_use
+from adtune.evaluation.prediction import warn_if_relabelled
+from adtune.evaluation.results import ModelName
+from adtune.outputs import already_there, check_folder, writing
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import PathLike, open_workspace
 
 
 @dataclass(frozen=True)
 class Export:
+    """``user_files`` says whether the folder holds the "template" or the "mask" that the import was given."""
+
     path: Path
     search: str
     task: str
     trial: int
+    model: ModelName
     synthetic: bool
+    anonymous: bool
+    user_files: tuple[str, ...]
 
 
 def export(
-    out: PathLike, *, search: str | None = None, anonymous: bool = False, workspace: PathLike | None = None
+    out: PathLike,
+    *,
+    search: str | None = None,
+    trial: int | None = None,
+    anonymous: bool = True,
+    force: bool = False,
+    workspace: PathLike | None = None,
 ) -> Export:
-    """Write the winner to the new or empty folder ``out``, for ``predict(model=out)``.
+    """Write the model that was tested last, or else the winner, to the folder ``out``.
 
-    The folder never holds a scan or an id. An ``anonymous`` one cannot recognise its training scans either.
+    The folder never holds a scan or an id. Unless it is ``anonymous``, it can recognise its training scans.
     """
     home = open_workspace(workspace)
-    model = load_model(home, open_ledger(home, search))
+    ledger = open_ledger(home, search)
+    model = model_in_use(home, ledger, trial)
+    warn_if_relabelled(home, ledger)
     folder = Path(out).expanduser().resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Give a new or empty folder.")
-    check_writable(folder, "The folder")
-    model.save(folder, sketches=not anonymous)
-    card = model.card
-    return Export(folder, card.search, card.task, card.trial, card.synthetic)
+    check_folder(folder, "FOLDER")
+    # A model is shared as a whole folder, with whatever else lies in it.
+    if others := sorted({file.name for file in folder.glob("[!.]*")} - MODEL_FILES):
+        raise InputError(
+            f"{folder} holds {others[0]}, which is no part of a model. Give a new or empty folder."
+        )
+    _write(model, folder, anonymous=anonymous, force=force)
+    card, user_files = model.card, model.preparation.user_files
+    return Export(
+        folder, card.search, card.task, card.trial, model.name, card.synthetic, anonymous, user_files
+    )
+
+
+def _write(model: Model, folder: Path, *, anonymous: bool, force: bool) -> None:
+    with writing(force=force) as outputs:
+        with tempfile.TemporaryDirectory(dir=outputs.draft(folder / "model.json").parent) as scratch:
+            model.save(Path(scratch), sketches=not anonymous)
+            names = {file.name for file in Path(scratch).iterdir()}
+            for name in names:
+                Path(scratch, name).rename(outputs.draft(folder / name))
+        outdated = [folder / name for name in MODEL_FILES - names if (folder / name).exists()]
+        if outdated and not force:
+            raise already_there(outdated)
+    for file in outdated:
+        file.unlink()

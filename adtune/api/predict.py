@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from adtune.api.csv_output import CsvOutput
 from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note
 from adtune.errors import InputError
 from adtune.evaluation.model import Prediction
 from adtune.evaluation.prediction import apply_to_files, list_scans, open_predictor
-from adtune.reporting.spreadsheet import check_csv_destination, write_csv
+from adtune.evaluation.results import ModelName
 from adtune.workspace.root import PathLike
-
-_FIRST_COLUMNS = ("path", "label")
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Predictions:
 
     search: str
     task: str
+    model: ModelName
     synthetic: bool
     predictions: tuple[Prediction, ...]
     skipped: tuple[Note, ...]
@@ -32,36 +32,38 @@ def predict(
     scans: PathLike | Iterable[PathLike],
     *,
     search: str | None = None,
+    trial: int | None = None,
     model: PathLike | None = None,
     skip_unusable: bool = False,
     csv: PathLike | None = None,
+    force: bool = False,
     workspace: PathLike | None = None,
 ) -> Predictions:
-    """Score files, or the scans in folders, with a search's winner or with an exported ``model``.
+    """Score files, or the scans in folders, with a search's model or with an exported ``model``.
 
+    A search's model is the one that was tested last, or else its winner, unless ``trial`` names another.
     The probabilities hold where the classes are equally common. A scan that is unlike the training scans
     is an error, unless ``skip_unusable``. A sealed scan counts as an opening of the test set.
     """
-    if csv:
-        check_csv_destination(Path(csv).expanduser(), _FIRST_COLUMNS)
     paths = list_scans(scans)
     if not paths:
         raise InputError("Give at least one scan, or a folder of them.")
-    predictor = open_predictor("predict", search=search, folder=model, workspace=workspace)
+    predictor = open_predictor("predict", search=search, trial=trial, folder=model, workspace=workspace)
     card = predictor.model.card
+    header = ("path", "label", *card.classes, "trained_on", "sealed", "synthetic", "search", "trial")
+    table = CsvOutput(csv, header, force=force)
 
     def work(path: Path, scan: PreparedScan) -> tuple[Prediction, np.ndarray, bool]:
         return predictor.model.prediction(path, scan.volume), scan.signature, scan.synthetic
 
     done, skipped = apply_to_files(predictor.model, work, paths, skip_unusable=skip_unusable)
     bare, signatures, phantoms = zip(*done.values(), strict=True)
-    predictions = predictor.marked(bare, np.array(signatures))
     synthetic = card.synthetic or any(phantoms)
-    if csv:
-        header = (*_FIRST_COLUMNS, *card.classes, "trained_on", "sealed", "synthetic")
-        rows = [
-            (each.path, each.label, *each.probabilities.values(), each.trained_on, each.sealed, synthetic)
+    with predictor.opening.unless_it_fails():
+        predictions = predictor.marked(bare, np.array(signatures))
+        about = (synthetic, card.search, card.trial)
+        table.write(
+            (each.path, each.label, *each.probabilities.values(), each.trained_on, each.sealed, *about)
             for each in predictions
-        ]
-        write_csv(Path(csv).expanduser(), header, rows)
-    return Predictions(card.search, card.task, synthetic, predictions, skipped)
+        )
+    return Predictions(card.search, card.task, predictor.model.name, synthetic, predictions, skipped)

@@ -132,7 +132,7 @@ def search(
         summary = summarise(home, ledger)
         if report:
             write_report(home, ledger)
-    return status_of(ledger, summary, running=False)
+    return status_of(home, ledger, summary, running=False)
 
 
 def _seconds(given: str | float, flag: str) -> float:

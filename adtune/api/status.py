@@ -3,14 +3,22 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from adtune.evaluation.intervals import scores_of
-from adtune.evaluation.results import Baseline, Best, Corrected, Scores, Subgroup, Summary
-from adtune.evaluation.summary import peek_summary
+from adtune.evaluation.kept_tests import final_tests, last_tested, with_todays_openings
+from adtune.evaluation.results import (
+    Baseline,
+    Best,
+    Corrected,
+    FinalTest,
+    ModelName,
+    Scores,
+    Subgroup,
+    Summary,
+)
+from adtune.evaluation.summary import nested_scores, peek_summary
+from adtune.tasks import classes_of
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.ledger_records import Params, TrialRecord
-from adtune.workspace.root import PathLike, open_workspace
+from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.sharing import report_file
 
 
@@ -22,10 +30,15 @@ class UnfinishedTrial:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchStatus:
-    """``best``, ``corrected`` and what follows them are empty until a trial is complete."""
+    """``best``, ``corrected`` and what follows them are empty until a trial is complete.
+
+    ``model`` is the winner, which the corrected score is for. ``test`` is the latest final test, and
+    ``in_use`` the model that ``predict`` takes. Both are of an earlier winner if the search has gone on.
+    """
 
     name: str
     task: str
+    classes: tuple[str, ...]
     space: str
     metric: str
     synthetic: bool
@@ -41,7 +54,12 @@ class SearchStatus:
     baselines: tuple[Baseline, ...]
     ties: tuple[int, ...]
     subgroups: tuple[Subgroup, ...]
+    other_searches: int
+    relabelled: int
     verdict: str | None
+    model: ModelName | None
+    in_use: ModelName | None
+    test: FinalTest | None
 
     @property
     def summary(self) -> Summary | None:
@@ -55,6 +73,8 @@ class SearchStatus:
             baselines=self.baselines,
             ties=self.ties,
             subgroups=self.subgroups,
+            other_searches=self.other_searches,
+            relabelled=self.relabelled,
             verdict=self.verdict,
         )
 
@@ -63,14 +83,20 @@ def status(name: str | None = None, *, workspace: PathLike | None = None) -> Sea
     """The trials and scores of a search, which may be running. Without ``name``, the latest one."""
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
-    return status_of(ledger, peek_summary(home, ledger), running=ledger.is_running())
+    return status_of(home, ledger, peek_summary(home, ledger), running=ledger.is_running())
 
 
-def status_of(ledger: Ledger, summary: Summary | None, *, running: bool) -> SearchStatus:
-    search, nested = ledger.search, ledger.nested_predictions()
+def status_of(
+    workspace: Workspace, ledger: Ledger, summary: Summary | None, *, running: bool
+) -> SearchStatus:
+    search, tests, tested = ledger.search, final_tests(ledger), last_tested(ledger)
+    model = None
+    if summary:
+        model = ModelName.of(summary.best.number, tested=summary.best.number in ledger.tested_trials())
     return SearchStatus(
         name=search.name,
         task=search.task,
+        classes=classes_of(search.task),
         space=search.space,
         metric=search.metric,
         synthetic=search.synthetic,
@@ -80,11 +106,16 @@ def status_of(ledger: Ledger, summary: Summary | None, *, running: bool) -> Sear
         trials=ledger.trials(),
         unfinished=[UnfinishedTrial(*each) for each in ledger.unfinished().items()],
         report=report_file(ledger) if report_file(ledger).exists() else None,
-        nested=None if nested is None else scores_of(np.array(search.labels), nested),
+        nested=nested_scores(ledger),
         best=summary.best if summary else None,
         corrected=summary.corrected if summary else None,
         baselines=summary.baselines if summary else (),
         ties=summary.ties if summary else (),
         subgroups=summary.subgroups if summary else (),
+        other_searches=summary.other_searches if summary else 0,
+        relabelled=summary.relabelled if summary else 0,
         verdict=summary.verdict if summary else None,
+        model=model,
+        in_use=model if tested is None else ModelName.of(tested, tested=True),
+        test=with_todays_openings(workspace, ledger, tests[-1]).without_subjects() if tests else None,
     )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
+from adtune.cli.options import ForceOption, JsonOption, SearchArgument, WorkspaceOption
 from adtune.cli.output import emit, results
 from adtune.cli.pairs import Texts, parse_pairs, parse_subset
 from adtune.cli.predict import CsvOption, show_skipped
@@ -14,13 +14,14 @@ from adtune.cohorts.selection import MAX_DAYS
 from adtune.tasks import classes_of
 
 if TYPE_CHECKING:
-    from adtune.evaluation.final_test import Evaluation
+    from adtune.evaluation.kept_tests import Evaluation
 
 _AS_IMPORT = "With --on: as for import."
 
 
 def evaluate(
     name: SearchArgument = None,
+    trial: Annotated[int | None, Option(metavar="N", help="The winner, or a trial that was tested.")] = None,
     on: Annotated[
         list[Path] | None, Option(metavar="TABLE", help="Score this cohort instead. Repeat for more tables.")
     ] = None,
@@ -36,6 +37,7 @@ def evaluate(
         bool, Option("--skip-unusable", help="With --on: leave out scans that cannot be scored.")
     ] = False,
     csv: CsvOption = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,6 +46,7 @@ def evaluate(
 
     evaluation = evaluate(
         name,
+        trial=trial,
         on=on or None,
         images=images,
         columns=dict(parse_pairs("--column", column)),
@@ -55,12 +58,15 @@ def evaluate(
         exclude=exclude or (),
         skip_unusable=skip_unusable,
         csv=csv,
+        force=force,
         workspace=workspace,
     )
     emit(evaluation, _show, as_json=as_json)
 
 
 def _show(evaluation: "Evaluation") -> None:
-    results.print(f"Search '{evaluation.name}': {evaluation.task}.")
+    results.print(f"Search '{evaluation.name}': {evaluation.task}. Model: {evaluation.model}.")
+    if evaluation.repeated and not evaluation.external:
+        results.print("This is its stored result. The test set was not opened again.")
     show_test(evaluation, classes_of(evaluation.task))
     show_skipped(evaluation.skipped)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from adtune.cli.options import JsonOption, WorkspaceOption
+from adtune.cli.options import ForceOption, JsonOption, WorkspaceOption
 from adtune.cli.output import emit, figure, results
 from adtune.cli.scores import show_table
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from adtune.evaluation.model import Prediction
 
 SearchOption = Annotated[str | None, Option(metavar="NAME", help="The search. Default: the latest one.")]
+TrialOption = Annotated[
+    int | None, Option(metavar="N", help="The winner or a tested trial. Default: the one tested last.")
+]
 ModelOption = Annotated[
     Path | None, Option(metavar="FOLDER", help="An exported model, in place of a search.")
 ]
@@ -34,9 +37,11 @@ _SKIPPED_SHOWN = 20
 def predict(
     scans: Annotated[list[Path], _SCANS],
     search: SearchOption = None,
+    trial: TrialOption = None,
     model: ModelOption = None,
     skip_unusable: SkipOption = False,
     csv: CsvOption = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,7 +49,14 @@ def predict(
     from adtune.api.predict import predict
 
     found = predict(
-        scans, search=search, model=model, skip_unusable=skip_unusable, csv=csv, workspace=workspace
+        scans,
+        search=search,
+        trial=trial,
+        model=model,
+        skip_unusable=skip_unusable,
+        csv=csv,
+        force=force,
+        workspace=workspace,
     )
     emit(found, _show_predictions, as_json=as_json)
 
@@ -52,31 +64,41 @@ def predict(
 def explain(
     scans: Annotated[list[Path] | None, _SCANS] = None,
     search: SearchOption = None,
+    trial: TrialOption = None,
     model: ModelOption = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: ./relevance-NAME.")] = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a relevance map for each scan and a mean map for each class, as NIfTI and as pictures."""
     from adtune.api.explain import explain
 
-    found = explain(scans or (), search=search, model=model, out=out, workspace=workspace)
+    found = explain(
+        scans or (), search=search, trial=trial, model=model, out=out, force=force, workspace=workspace
+    )
     emit(found, _show_explanations, as_json=as_json)
 
 
 def export(
     out: Annotated[Path, Argument(metavar="FOLDER", help="A new or empty folder.")],
     search: SearchOption = None,
+    trial: TrialOption = None,
     anonymous: Annotated[
-        bool, Option("--anonymous", help="Leave out what lets the model recognise its training scans.")
-    ] = False,
+        bool, Option(help="--no-anonymous adds what lets the model recognise its training subjects.")
+    ] = True,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a search's model as one folder, for 'predict --model' without the workspace."""
     from adtune.api.export import export
 
-    emit(export(out, search=search, anonymous=anonymous, workspace=workspace), _show_export, as_json=as_json)
+    emit(
+        export(out, search=search, trial=trial, anonymous=anonymous, force=force, workspace=workspace),
+        _show_export,
+        as_json=as_json,
+    )
 
 
 def show_skipped(skipped: Sequence["Note"]) -> None:
@@ -87,13 +109,15 @@ def show_skipped(skipped: Sequence["Note"]) -> None:
 
 
 def _show_predictions(found: "Predictions") -> None:
-    _show_scans(found.predictions, found.search, found.synthetic)
+    _show_scans(found.predictions, found)
     show_skipped(found.skipped)
 
 
 def _show_explanations(found: "Explanations") -> None:
     if found.scans:
-        _show_scans(found.scans, found.search, found.synthetic)
+        _show_scans(found.scans, found)
+    else:
+        results.print(f"Model: {_named(found)}.")
     for scan in found.scans:
         results.print(f"Map for {scan.label}: {scan.map}, {scan.picture}")
     if found.mean:
@@ -102,17 +126,26 @@ def _show_explanations(found: "Explanations") -> None:
 
 
 def _show_export(done: "Export") -> None:
-    results.print(f"Trial {done.trial} of '{done.search}'{_note(done.synthetic)} is in {done.path}")
+    results.print(f"Model: {_named(done)}. It is in {done.path}")
+    if done.user_files:
+        results.print(
+            f"The folder holds the {' and the '.join(done.user_files)} that you gave to the import. "
+            "Check that you may share that."
+        )
+    if not done.anonymous:
+        results.print(
+            "With this folder, anyone who has a person's scan can tell if the model trained on them."
+        )
 
 
-def _show_scans(predictions: Sequence["Prediction"], search: str, synthetic: bool) -> None:
+def _show_scans(predictions: Sequence["Prediction"], found: "Predictions | Explanations") -> None:
     rows = [
         (each.path, each.label, *map(figure, each.probabilities.values()), _mark(each))
         for each in predictions
     ]
     show_table(("Scan", "Label", *predictions[0].probabilities, "Note"), rows)
     results.print(
-        f"From '{search}'{_note(synthetic)}, for equally common classes. For research, not diagnosis."
+        f"Model: {_named(found)}. Probabilities are for equally common classes. For research, not diagnosis."
     )
     if any(each.sealed for each in predictions):
         results.print("A scan is in the sealed test set, so this was recorded as an opening.")
@@ -122,6 +155,10 @@ def _mark(prediction: "Prediction") -> str:
     if prediction.trained_on:
         return "trained on"
     return "test set" if prediction.sealed else ""
+
+
+def _named(result: "Predictions | Explanations | Export") -> str:
+    return f"{result.model} of the search '{result.search}'{_note(result.synthetic)}"
 
 
 def _note(synthetic: bool) -> str:

@@ -37,9 +37,7 @@ def show_summary(summary: "Summary") -> None:
 
 
 def show_test(test: "FinalTest", classes: Sequence[str]) -> None:
-    title = _titled("External cohort" if test.external else "Test set", test.synthetic)
-    rows = [(f"Trial {test.trial}", *_cells(test.scores), ""), *_slice_rows(test.slice_metrics)]
-    show_table((title, *_SCORE_COLUMNS, "Network is"), rows + _baseline_rows(test.baselines))
+    _show_test_scores(test)
     matrix = zip(classes, test.metrics["confusion"], strict=True)
     show_table(("Actual", *(f"Called {name}" for name in classes)), [(name, *row) for name, row in matrix])
     shown_already = ("auc", "balanced_accuracy", "BalancedAccuracy", "confusion")
@@ -48,6 +46,21 @@ def show_test(test: "FinalTest", classes: Sequence[str]) -> None:
     )
     results.print(", ".join(measures))
     _show_subgroups(test.subgroups)
+    _show_test_verdict(test)
+
+
+def show_test_briefly(test: "FinalTest") -> None:
+    _show_test_scores(test)
+    _show_test_verdict(test)
+
+
+def _show_test_scores(test: "FinalTest") -> None:
+    title = _titled("External cohort" if test.external else "Test set", test.synthetic)
+    rows = [(f"Trial {test.trial}", *_cells(test.scores), ""), *_slice_rows(test.slice_metrics)]
+    show_table((title, *_SCORE_COLUMNS, "Network is"), rows + _baseline_rows(test.baselines))
+
+
+def _show_test_verdict(test: "FinalTest") -> None:
     results.print(test.verdict)
     if test.openings:
         times = "once" if test.openings == 1 else f"{test.openings} times"

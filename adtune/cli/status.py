@@ -23,7 +23,7 @@ def status(
 
 def show_status(found: "SearchStatus") -> None:
     from adtune.cli.leaderboard import leaderboard, row_of
-    from adtune.cli.scores import show_summary
+    from adtune.cli.scores import show_summary, show_test_briefly
     from adtune.workspace.ledger_records import ranked
 
     states = Counter[str](trial.state for trial in ranked(found.trials))
@@ -44,6 +44,12 @@ def show_status(found: "SearchStatus") -> None:
     if found.nested:
         accuracy, auc = found.nested.balanced_accuracy, found.nested.auc
         results.print(f"Nested cross-validation: balanced accuracy {accuracy}, AUC {auc}.")
+    if found.test:
+        show_test_briefly(found.test)
+    if found.in_use != found.model:
+        results.print(
+            f"predict, explain and export use {found.in_use}, until you evaluate the winner, {found.model}."
+        )
     if found.unfinished and not found.running:
         results.print("The same search command continues the interrupted trials.")
     if found.report:

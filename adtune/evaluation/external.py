@@ -1,6 +1,7 @@
-"""Scoring a search's winner on another labelled cohort."""
+"""Scoring a search's model on another labelled cohort."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,31 +13,31 @@ from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note, TaskCohort, refuse, task_cohort
 from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
-from adtune.evaluation.held_out import (
-    Evaluation,
-    ScoredScan,
-    finished_model,
-    judge,
-    keep_test,
-    read_test,
-    score_scan,
-)
+from adtune.evaluation.held_out import ScoredScan, judge, score_scan
+from adtune.evaluation.kept_tests import Evaluation, keep_test, with_todays_openings
+from adtune.evaluation.model import Model
 from adtune.evaluation.prediction import apply_to_files
-from adtune.evaluation.results import FinalTest
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import SearchRecord
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
 from adtune.workspace.sketches import sketch
 
-_FOLDER = "external"
-
 
 def validate_externally(
-    workspace: Workspace, ledger: Ledger, collection: Collection, *, skip_unusable: bool
+    workspace: Workspace,
+    ledger: Ledger,
+    model: Model,
+    collection: Collection,
+    *,
+    skip_unusable: bool,
+    deliver: Callable[[Evaluation], None],
 ) -> Evaluation:
-    """A training subject is refused, by id or by scan. A sealed one is scored, and counts as an opening."""
-    search, model = ledger.search, finished_model(workspace, ledger)
+    """A training subject is refused, by id or by scan. A sealed one is scored, and counts as an opening.
+
+    ``deliver`` writes the result out. If anything fails before it has, no opening is spent.
+    """
+    search = ledger.search
     listed = task_cohort(collection.scans, search.task)
     _check_subjects(listed, search)
 
@@ -56,33 +57,25 @@ def validate_externally(
     refuse(trained + find_copies(scans, np.array(signatures))[1])
 
     people = task_cohort(scans, search.task)
+    is_synthetic = collection.synthetic or any(synthetic)
+    evaluation = judge(workspace, ledger, model, people, scored, external=True, synthetic=is_synthetic)
     opening = Opening(workspace, "evaluate --on", [search.name])
-    opening.reach_subjects(people.subjects)
-    opening.reach_scans(sketches)
-    evaluation = judge(
-        workspace,
-        ledger,
-        model,
-        people,
-        scored,
-        external=True,
-        synthetic=collection.synthetic or any(synthetic),
-    )
-    name = _name(model.card.trial, people, np.array(signatures))
-    keep_test(evaluation, ledger.folder / _FOLDER / f"{name}.json")
-    return replace(evaluation, skipped=(*collection.skipped, *unusable))
+    file = ledger.external_test_file(model.card.trial, _digest(people, np.array(signatures)))
+    evaluation = replace(evaluation, skipped=(*collection.skipped, *unusable), repeated=file.exists())
+    with opening.unless_it_fails(file):
+        if not evaluation.repeated:
+            opening.reach_subjects(people.subjects)
+            opening.reach_scans(sketches)
+        evaluation = with_todays_openings(workspace, ledger, evaluation)
+        keep_test(evaluation, file)
+        deliver(evaluation)
+    return evaluation
 
 
-def load_external_tests(ledger: Ledger) -> dict[str, FinalTest]:
-    """Every kept result, by its name."""
-    return {file.stem: read_test(file) for file in sorted((ledger.folder / _FOLDER).glob("[!.]*.json"))}
-
-
-def _name(trial: int, people: TaskCohort, signatures: np.ndarray) -> str:
+def _digest(people: TaskCohort, signatures: np.ndarray) -> str:
     """It follows from what decides the result, so a repeat replaces it and any other is kept beside it."""
     facts = (signatures, people.scan_subjects, people.labels, people.ages, people.sexes, people.sites)
-    digest = hashlib.sha256(b"".join(each.tobytes() for each in facts))
-    return f"trial-{trial}-{digest.hexdigest()[:8]}"
+    return hashlib.sha256(b"".join(each.tobytes() for each in facts)).hexdigest()[:8]
 
 
 def _check_subjects(people: TaskCohort, search: SearchRecord) -> None:

@@ -1,47 +1,80 @@
-"""Opening the sealed test set for a search's winner."""
+"""Scoring a search's model on the sealed test set. That opens it once for each model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
 from adtune.cohorts.records import TEST
 from adtune.errors import InputError
-from adtune.evaluation.held_out import Evaluation, finished_model, judge, keep_test, read_test, score_scan
-from adtune.evaluation.results import FinalTest
+from adtune.evaluation.context import relabelled_subjects
+from adtune.evaluation.held_out import judge, score_scan
+from adtune.evaluation.kept_tests import Evaluation, final_tests, keep_test, with_todays_openings
+from adtune.evaluation.model import chosen_trial, load_model
+from adtune.evaluation.verdict import relabelled_warning
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import Ledger
+from adtune.workspace.ledger import Ledger, evaluating
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
 
-_FILE = "final_test.json"
-
 
 def run_final_tests(
-    workspace: Workspace, ledgers: Sequence[Ledger], *, command: str = "evaluate"
+    workspace: Workspace,
+    ledgers: Sequence[Ledger],
+    *,
+    trial: int | None = None,
+    command: str = "evaluate",
+    deliver: Callable[[Evaluation], None] = lambda _: None,
 ) -> list[Evaluation]:
-    """Open the test set once for all these searches, and keep each result beside its ledger."""
-    models = [finished_model(workspace, ledger) for ledger in ledgers]
-    cohorts = [load_cohort(workspace, ledger.search.cohort) for ledger in ledgers]
-    tested = [cohort.task(ledger.search.task, TEST) for cohort, ledger in zip(cohorts, ledgers, strict=True)]
-    for ledger, people in zip(ledgers, tested, strict=True):
-        if not people.subjects:
-            raise InputError(
-                f"The cohort has no test subject for {ledger.search.task}. "
-                "Score the model on another cohort with 'adtune evaluate --on TABLE'."
-            )
+    """Each search's winner, or its ``trial``. Those that were not tested before share one opening.
+
+    ``deliver`` writes a result out. If anything fails before it has, no opening is spent and nothing is kept.
+    """
+    for ledger in ledgers:
+        if subjects := relabelled_subjects(workspace, ledger.search):
+            raise InputError(f"{relabelled_warning(len(subjects))} The test set was not opened.")
     opening = Opening(workspace, command, [ledger.search.name for ledger in ledgers])
-    evaluations = []
-    for ledger, cohort, people in zip(ledgers, cohorts, tested, strict=True):
-        model = models.pop(0)  # So that only one model's weights are held at a time.
-        scored = [score_scan(model, cohort.read(scan)) for scan in people.scans]
-        opening.reach_subjects(people.subjects)
-        evaluation = judge(
-            workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic
-        )
-        keep_test(evaluation, ledger.folder / _FILE)
-        evaluations.append(evaluation)
-    return evaluations
+    with ExitStack() as locks:
+        for ledger in ledgers:
+            locks.enter_context(evaluating(ledger))
+        tests = [_kept_or_new(workspace, ledger, trial) for ledger in ledgers]
+        files = [ledger.final_test_file(test.trial) for ledger, test in zip(ledgers, tests, strict=True)]
+        with opening.unless_it_fails(*files):
+            opening.reach_subjects(
+                [each.subject for test in tests if not test.repeated for each in test.predictions]
+            )
+            tests = [with_todays_openings(workspace, *pair) for pair in zip(ledgers, tests, strict=True)]
+            for test, file in zip(tests, files, strict=True):
+                if not test.repeated:
+                    keep_test(test, file)
+            for test in tests:
+                deliver(test)
+    return tests
 
 
-def load_final_test(ledger: Ledger) -> FinalTest | None:
+def load_final_test(ledger: Ledger) -> Evaluation | None:
     """The latest result, which is of an earlier winner if the search has gone on since. Opens nothing."""
-    file = ledger.folder / _FILE
-    return read_test(file) if file.exists() else None
+    return next(reversed(final_tests(ledger)), None)
+
+
+def _kept_or_new(workspace: Workspace, ledger: Ledger, trial: int | None) -> Evaluation:
+    number = chosen_trial(ledger, trial)
+    kept = next((test for test in final_tests(ledger) if test.trial == number), None)
+    if kept is None:
+        return _test(workspace, ledger, number)
+    if not kept.predictions:  # adtune 0.2.0 showed them, and did not keep them.
+        kept = replace(kept, predictions=_test(workspace, ledger, number).predictions)
+        keep_test(kept, ledger.final_test_file(number), when=0)
+    return replace(kept, repeated=True)
+
+
+def _test(workspace: Workspace, ledger: Ledger, number: int) -> Evaluation:
+    cohort = load_cohort(workspace, ledger.search.cohort)
+    people = cohort.task(ledger.search.task, TEST)
+    if not people.subjects:
+        raise InputError(
+            f"The cohort has no test subject for {ledger.search.task}. "
+            "Score the model on another cohort with 'adtune evaluate --on TABLE'."
+        )
+    model = load_model(workspace, ledger, number)
+    scored = [score_scan(model, cohort.read(scan)) for scan in people.scans]
+    return judge(workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic)

@@ -1,46 +1,25 @@
 """Scoring a search's winner, and the baselines beside it, on subjects that the search never saw."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from adtune.cohorts.records import CV, Note, TaskCohort
-from adtune.errors import InputError
+from adtune.cohorts.records import CV, TaskCohort
+from adtune.evaluation.confounding import confounders_of
 from adtune.evaluation.intervals import paired_difference, scores_of
+from adtune.evaluation.kept_tests import Evaluation, SubjectPrediction
 from adtune.evaluation.measures import measure, measure_confusion
-from adtune.evaluation.model import Model, load_model
-from adtune.evaluation.results import Baseline, FinalTest
+from adtune.evaluation.model import Model
+from adtune.evaluation.results import Baseline, ModelName
 from adtune.evaluation.subgroups import subgroups_of
 from adtune.evaluation.verdict import held_out_verdict, judge_baseline
 from adtune.metrics import by_subject, confusion
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
-from adtune.workspace.files import replacing
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.openings import count_openings
 from adtune.workspace.root import Workspace
-
-
-@dataclass(frozen=True)
-class SubjectPrediction:
-    """``probabilities`` is the mean of what ``predict`` gives for ``scans``."""
-
-    subject: str
-    diagnosis: str
-    label: str
-    probabilities: dict[str, float]
-    scans: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Evaluation(FinalTest):
-    """A test with each subject's result, which is for the user alone and is not kept."""
-
-    predictions: tuple[SubjectPrediction, ...]
-    skipped: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,25 +27,6 @@ class ScoredScan:
     probabilities: np.ndarray  # (classes,)
     slices: np.ndarray  # (slices, classes)
     voxels: np.ndarray  # for the linear baseline
-
-
-def keep_test(evaluation: Evaluation, file: Path) -> None:
-    """Without the subjects' own results."""
-    kept = FinalTest(**{field.name: getattr(evaluation, field.name) for field in fields(FinalTest)})
-    with replacing(file) as partial:
-        partial.write_bytes(TypeAdapter(FinalTest).dump_json(kept, indent=1))
-
-
-def read_test(file: Path) -> FinalTest:
-    return TypeAdapter(FinalTest).validate_json(file.read_bytes())
-
-
-def finished_model(workspace: Workspace, ledger: Ledger) -> Model:
-    if ledger.is_running():
-        raise InputError(
-            f"The search '{ledger.search.name}' is still running. Evaluate it once it has ended."
-        )
-    return load_model(workspace, ledger)
 
 
 def score_scan(model: Model, volume: np.ndarray) -> ScoredScan:
@@ -85,7 +45,7 @@ def judge(
     external: bool,
     synthetic: bool,
 ) -> Evaluation:
-    """``scored`` follows ``people.scans``. Any opening must be on record by now."""
+    """``scored`` follows ``people.scans``. The caller records the opening, and counts it in."""
     search, classes = ledger.search, model.classes
     cohort = load_cohort(workspace, search.cohort)
     probabilities = by_subject(np.array([scan.probabilities for scan in scored]), people.scan_subjects)
@@ -96,14 +56,22 @@ def judge(
         slice_labels = np.repeat(people.labels[people.scan_subjects], len(scored[0].slices))
         slices = np.concatenate([scan.slices for scan in scored])
         slice_metrics = measure_confusion(confusion(slice_labels, slices), classes)
-    subjects = len(people.subjects)
+    verdict = held_out_verdict(
+        scores,
+        baselines,
+        search.metric,
+        subjects=len(people.subjects),
+        synthetic=synthetic,
+        confounders=confounders_of(people if external else cohort.task(search.task, CV), len(classes)),
+    )
     return Evaluation(
         name=search.name,
         task=search.task,
         trial=model.card.trial,
+        model=ModelName.of(model.card.trial, tested=True),
         synthetic=synthetic or search.synthetic,
         external=external,
-        subjects=subjects,
+        subjects=len(people.subjects),
         scans=len(scored),
         metrics=measure(people.labels, probabilities, classes),
         slice_metrics=slice_metrics,
@@ -111,7 +79,7 @@ def judge(
         baselines=baselines,
         subgroups=subgroups_of(people, probabilities),
         openings=count_openings(workspace, cohort),
-        verdict=held_out_verdict(scores, baselines, search.metric, subjects=subjects, synthetic=synthetic),
+        verdict=verdict,
         predictions=_predictions(people, probabilities, classes),
     )
 

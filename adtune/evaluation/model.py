@@ -9,7 +9,6 @@ As a folder:
 """
 
 import json
-import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -17,31 +16,32 @@ from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
-from zipfile import BadZipFile
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 from adtune.cohorts.duplicates import matches
 from adtune.cohorts.preparation import Preparation, prepare_scan
 from adtune.errors import InputError
 from adtune.evaluation.calibration import Calibration, fit_calibration
+from adtune.evaluation.kept_tests import last_tested
+from adtune.evaluation.results import ModelName
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import classes_of
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.files import read_json
+from adtune.workspace.files import DamagedFile, read_json, reading
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import Params
 from adtune.workspace.root import PathLike, Workspace
 from adtune.workspace.sketches import sketch
+from adtune.workspace.weights import WeightsFile
 
 if TYPE_CHECKING:
     from adtune.training.ensemble import Ensemble
 
 MODEL_FORMAT = 1
 _CARD, _WEIGHTS, _TRAINED = "model.json", "weights.safetensors", "trained.npy"
+MODEL_FILES = {_CARD, _WEIGHTS, _TRAINED, "preparation.json", "preparation.npz"}
 # Threads may read and filter scans side by side, but a network uses every core by itself.
 _NETWORK_TURN = Lock()
 
@@ -75,8 +75,13 @@ class Prediction:
 class Model:
     card: Card
     preparation: Preparation
-    weights_file: Path
+    weights: WeightsFile
     trained: np.ndarray | None  # sketches of the training scans
+    tested: bool | None = None  # An exported model cannot tell.
+
+    @property
+    def name(self) -> ModelName:
+        return ModelName.of(self.card.trial, tested=self.tested)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -90,11 +95,10 @@ class Model:
     def ensemble(self) -> "Ensemble":
         from adtune.training.ensemble import Ensemble
 
-        try:
-            weights = load_file(self.weights_file)
-            return Ensemble(self.settings, self.preparation.grid.shape, len(self.classes), weights)
-        except (SafetensorError, FileNotFoundError, KeyError) as error:
-            raise InputError(f"{self.weights_file} is missing or damaged ({error}). Restore it.") from error
+        with reading(self.weights.path):
+            return Ensemble(
+                self.settings, self.preparation.grid.shape, len(self.classes), self.weights.read()
+            )
 
     def filtered(self, volume: np.ndarray) -> np.ndarray:
         return apply_filter(volume, self.settings.filter)
@@ -124,7 +128,7 @@ class Model:
     def save(self, folder: Path, *, sketches: bool = False) -> None:
         """Without ``sketches``, the folder holds nothing about any one subject."""
         self.preparation.save(folder)
-        shutil.copyfile(self.weights_file, folder / _WEIGHTS)
+        self.weights.copy_to(folder / _WEIGHTS)
         if sketches and self.trained is not None:
             np.save(folder / _TRAINED, self.trained)
         # A local backbone's path names a folder of the user's, and its weights are among ours by now.
@@ -138,41 +142,66 @@ class Model:
         folder = Path(folder).expanduser()
         if not (folder / _CARD).is_file():
             raise InputError(f"{folder} is no model: it has no {_CARD}. Make one with 'adtune export'.")
-        try:
-            card = read_json(folder / _CARD)
-            if card["format"] > MODEL_FORMAT:
-                raise InputError(f"{folder} was written by a newer adtune, {card['adtune']}. Upgrade adtune.")
-            card["calibration"] = Calibration(
-                card["calibration"]["slope"], tuple(card["calibration"]["offsets"])
+        remedy = "Copy or export the model again."
+        with reading(folder / _CARD, remedy):
+            content = read_json(folder / _CARD)
+            if content["format"] > MODEL_FORMAT:
+                raise InputError(
+                    f"{folder} was written by a newer adtune, {content['adtune']}. Upgrade adtune."
+                )
+            calibration = Calibration(
+                content["calibration"]["slope"], tuple(content["calibration"]["offsets"])
             )
+            card = Card(**content | {"calibration": calibration})
+        with reading(folder / _TRAINED, remedy):
             trained = np.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
-            return cls(Card(**card), Preparation.load(folder), folder / _WEIGHTS, trained)
-        except (FileNotFoundError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-            raise InputError(
-                f"The model in {folder} is damaged ({error}). Copy or export it again."
-            ) from error
+        with reading(folder / "preparation.*", remedy):
+            preparation = Preparation.load(folder)
+        return cls(card, preparation, WeightsFile(folder / _WEIGHTS, remedy), trained)
 
 
-def load_model(workspace: Workspace, ledger: Ledger) -> Model:
-    """The search's winner, calibrated on its out-of-fold predictions."""
-    search, winner = ledger.search, ledger.winner()
+def chosen_trial(ledger: Ledger, trial: int | None) -> int:
+    """The number of the trial that was asked for, or else of the winner."""
+    name, winner = ledger.search.name, ledger.winner()
     if winner is None:
-        raise InputError(f"The search '{search.name}' has no complete trial yet, so it has no model.")
+        raise InputError(f"The search '{name}' has no complete trial yet, so it has no model.")
+    kept = sorted({winner.number, *ledger.tested_trials()})
+    if trial is not None and trial not in kept:
+        raise InputError(
+            f"The search '{name}' has no model of trial {trial}. It keeps those of its winner and of every "
+            f"tested trial: {', '.join(map(str, kept))}."
+        )
+    return winner.number if trial is None else trial
+
+
+def model_in_use(workspace: Workspace, ledger: Ledger, trial: int | None) -> Model:
+    """The model of ``trial``, or else the one that was tested last, or else the winner."""
+    return load_model(workspace, ledger, last_tested(ledger) if trial is None else trial)
+
+
+def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -> Model:
+    """The search's winner, or its ``trial``, calibrated on its out-of-fold predictions."""
+    search, number = ledger.search, chosen_trial(ledger, trial)
+    try:
+        weights = WeightsFile(ledger.weights_file(number))
+    except DamagedFile:
+        if chosen_trial(ledger, trial) == number:
+            raise
+        return load_model(workspace, ledger, trial)  # A running search has just found a better trial.
     cohort = load_cohort(workspace, search.cohort)
     card = Card(
         adtune=version("adtune"),
         task=search.task,
         classes=list(classes_of(search.task)),
         search=search.name,
-        trial=winner.number,
+        trial=number,
         cohort=search.cohort,
         synthetic=search.synthetic,
-        params=winner.params,
-        calibration=fit_calibration(np.array(search.labels), ledger.predictions(winner.number)[-1]),
+        params=ledger.trial(number).params,
+        calibration=fit_calibration(np.array(search.labels), ledger.predictions(number)[-1]),
     )
     # A training subject's other visits count too, whatever their diagnosis was then.
     subjects = set(search.subjects)
     scans = [scan for scan in cohort.scans if scan.subject in subjects]
-    return Model(
-        card, cohort.preparation, ledger.weights_file(winner.number), sketch(cohort.signatures(scans))
-    )
+    trained = sketch(cohort.signatures(scans))
+    return Model(card, cohort.preparation, weights, trained, number in ledger.tested_trials())

@@ -1,5 +1,6 @@
 """Applying a model to scans' files, and noticing those that it trained on or that are sealed."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +15,17 @@ from adtune.cohorts.preparation import prepare_scan
 from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note, ScanError, refuse
 from adtune.errors import InputError
-from adtune.evaluation.model import Model, Prediction, load_model
+from adtune.evaluation.context import relabelled_subjects
+from adtune.evaluation.model import Model, Prediction, model_in_use
+from adtune.evaluation.verdict import relabelled_warning
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import PathLike, Workspace, find_workspace, open_workspace
 from adtune.workspace.sketches import sketch
 
 Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,18 +49,29 @@ class Predictor:
 
 
 def open_predictor(
-    command: str, *, search: str | None, folder: PathLike | None, workspace: PathLike | None
+    command: str,
+    *,
+    search: str | None,
+    trial: int | None,
+    folder: PathLike | None,
+    workspace: PathLike | None,
 ) -> Predictor:
-    """A search's winner, or the model in ``folder``. Either way the workspace's seal is watched."""
+    """A search's model, or the one in ``folder``. Either way the workspace's seal is watched."""
     if folder is None:
         home = open_workspace(workspace)
         ledger = open_ledger(home, search)
-        model = load_model(home, ledger)
-    elif search is None:
+        model = model_in_use(home, ledger, trial)
+        warn_if_relabelled(home, ledger)
+    elif search is None and trial is None:
         home, ledger, model = find_workspace(workspace), None, Model.load(folder)
     else:
-        raise InputError("Give either --search or --model, not both.")
+        raise InputError("--model names an exported model, so --search and --trial have no use with it.")
     return Predictor(model, home, ledger, Opening(home, command, [model.card.search]))
+
+
+def warn_if_relabelled(workspace: Workspace, ledger: Ledger) -> None:
+    if subjects := relabelled_subjects(workspace, ledger.search):
+        log.warning(relabelled_warning(len(subjects)))
 
 
 def list_scans(paths: PathLike | Iterable[PathLike]) -> list[Path]:

@@ -16,7 +16,7 @@ from adtune.evaluation.model import Model, load_model
 from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.files import replacing
+from adtune.workspace.files import DamagedFile, reading, replacing
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.root import Workspace
 
@@ -44,18 +44,23 @@ def relevance(
     return _smoothed(_gradient(model, volume, label, folds), model.preparation.grid)
 
 
-def mean_relevance(workspace: Workspace, ledger: Ledger) -> RelevanceMaps:
-    """Each class's mean map over some cross-validation subjects, each from the fold that held it out."""
-    model = load_model(workspace, ledger)
+def mean_relevance(workspace: Workspace, ledger: Ledger, model: Model | None = None) -> RelevanceMaps:
+    """Each class's mean map over some cross-validation subjects, each from the fold that held it out.
+
+    ``model`` is one of the search's, and by default its winner.
+    """
+    model = model or load_model(workspace, ledger)
     file = ledger.folder / f"relevance-{model.card.trial}.npz"
-    if not file.exists():
+    try:
+        with reading(file), np.load(file) as stored:
+            arrays = {name: stored[name] for name in ("maps", "background", "subjects")}
+    except DamagedFile:
         arrays = _mean_maps(workspace, ledger, model)
         for earlier in ledger.folder.glob("relevance-*.npz"):
             earlier.unlink(missing_ok=True)
         with replacing(file) as partial:
             np.savez(partial, allow_pickle=False, **arrays)
-    with np.load(file) as stored:
-        maps, background, subjects = stored["maps"], stored["background"], int(stored["subjects"])
+    maps, background, subjects = arrays["maps"], arrays["background"], int(arrays["subjects"])
     return RelevanceMaps(
         model.classes, maps, background, subjects, model.preparation.grid, model.card.synthetic
     )

@@ -27,6 +27,28 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Member:
+    trial: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class ModelName:
+    """Which trials a model consists of. ``tested`` is None for an exported model, which cannot tell."""
+
+    members: tuple[Member, ...]
+    tested: bool | None
+
+    @classmethod
+    def of(cls, trial: int, *, tested: bool | None) -> "ModelName":
+        return cls((Member(trial, 1.0),), tested)
+
+    def __str__(self) -> str:
+        state = {True: " (tested)", False: " (not tested)", None: ""}[self.tested]
+        return f"trial {', '.join(str(member.trial) for member in self.members)}{state}"
+
+
+@dataclass(frozen=True)
 class Best:
     """The winner, with the out-of-fold metrics that it was picked by, which are optimistic."""
 
@@ -47,9 +69,6 @@ class Corrected:
     auc_low: float
     auc_high: float
     candidates: int  # complete and pruned trials
-    # What was taken off the plain bootstrap's figures for the luck that it cannot see.
-    balanced_accuracy_discount: float = 0.0
-    auc_discount: float = 0.0
 
     @property
     def scores(self) -> Scores:
@@ -87,16 +106,20 @@ class Summary:
     baselines: tuple[Baseline, ...]
     ties: tuple[int, ...]  # the other complete trials that cannot be told from the winner
     subgroups: tuple[Subgroup, ...]  # of the winner, uncorrected
-    verdict: str
+    outscored_by: int | None = None  # a complete trial with a higher score, whose weights are not stored
+    other_searches: int = 0  # of the same task, on any of these subjects
+    relabelled: int = 0  # subjects whose diagnosis a later import has changed
+    verdict: str = ""
 
 
 @dataclass(frozen=True)
 class FinalTest:
-    """The winner's calibrated fold ensemble on subjects that the search never saw."""
+    """A model's calibrated fold ensemble on subjects that the search never saw."""
 
     name: str
     task: str
     trial: int
+    model: ModelName
     synthetic: bool
     external: bool  # another cohort, in place of the sealed test set
     subjects: int

@@ -1,8 +1,9 @@
 """Comparing the network with the baselines, and saying the outcome in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from adtune.evaluation.results import Baseline, Corrected, Estimate, Scores
+from adtune.evaluation.confounding import result_warnings, unbeaten_confounders
+from adtune.evaluation.results import Baseline, Estimate, Scores, Summary
 
 BASELINE_TITLES = {
     "chance": "chance",
@@ -23,24 +24,52 @@ def judge_baseline(name: str, scores: Scores, difference: Scores, metric: str) -
     return Baseline(name, BASELINE_TITLES[name], scores, difference, outcome)
 
 
-def search_verdict(
-    corrected: Corrected, baselines: Sequence[Baseline], metric: str, *, subjects: int, synthetic: bool
-) -> str:
+def search_verdict(summary: Summary, metric: str) -> str:
+    corrected, baselines = summary.corrected, summary.baselines
     trials = "the only trial" if corrected.candidates == 1 else f"the best of {corrected.candidates} trials"
     correction = "" if corrected.candidates == 1 else ", corrected for having been picked"
-    return (
-        f"In cross-validation on {_people(subjects, synthetic)}, {trials} has "
+    sentences = [relabelled_warning(summary.relabelled)] if summary.relabelled else []
+    sentences.append(
+        f"In cross-validation on {_people(summary.subjects, summary.synthetic)}, {trials} has "
         f"{_figures(corrected.scores)}{correction}.{_comparison(baselines, metric)}"
     )
+    sentences += result_warnings(unbeaten_confounders(baselines))
+    if count := summary.other_searches:
+        sentences.append(
+            f"{count} other search{'es' * (count > 1)} used these subjects for this task. The score is not "
+            "corrected for that, and is too high if those results led you to this search."
+        )
+    if summary.outscored_by:
+        sentences.append(
+            f"Trial {summary.outscored_by} scores higher than trial {summary.best.number}, but its weights "
+            f"are not stored, so trial {summary.best.number} is the winner."
+        )
+    return " ".join(sentences)
 
 
 def held_out_verdict(
-    scores: Scores, baselines: Sequence[Baseline], metric: str, *, subjects: int, synthetic: bool
+    scores: Scores,
+    baselines: Sequence[Baseline],
+    metric: str,
+    *,
+    subjects: int,
+    synthetic: bool,
+    confounders: Mapping[str, float],
 ) -> str:
+    """``confounders`` are AUCs from cross-validation, which the baselines on a held-out set can miss."""
     opening = f"On {_people(subjects, synthetic)} that the search never saw,"
     if scores.auc is None:
         return f"{opening} balanced accuracy and AUC are undefined, because a class has no subject."
-    return f"{opening} the network has {_figures(scores)}.{_comparison(baselines, metric)}"
+    unbeaten = {name: auc for name, auc in confounders.items() if auc >= scores.auc.low}
+    result = f"{opening} the network has {_figures(scores)}.{_comparison(baselines, metric)}"
+    return " ".join([result, *result_warnings(unbeaten | unbeaten_confounders(baselines))])
+
+
+def relabelled_warning(subjects: int) -> str:
+    return (
+        f"This search is out of date: a later import changed the diagnosis of {subjects} of its subjects, "
+        "and its model and scores rest on the old diagnoses. Search again under a new --name."
+    )
 
 
 def _deciding(scores: Scores, metric: str) -> Estimate | None:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adtune.cohorts.records import CV, TEST, TaskCohort
-from adtune.evaluation.intervals import scores_of
 from adtune.evaluation.relevance import RelevanceMaps, mean_relevance
 from adtune.evaluation.results import Scores, Summary
-from adtune.evaluation.summary import summarise
+from adtune.evaluation.summary import nested_scores, summarise
 from adtune.tasks import classes_of
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
 from adtune.workspace.ledger import Ledger
@@ -59,6 +58,5 @@ def gather(workspace: Workspace, ledger: Ledger) -> Findings:
         probabilities = ledger.predictions(summary.best.number)[-1]
         winner = Winner(summary, probabilities, mean_relevance(workspace, ledger))
     sealed = len(cohort.task(search.task, TEST).subjects)
-    outer = ledger.nested_predictions()
-    nested = None if outer is None else scores_of(np.array(search.labels), outer)
+    nested = nested_scores(ledger)
     return Findings(search, ledger.trials(), cohort, cohort.task(search.task, CV), sealed, winner, nested)

@@ -62,7 +62,7 @@ def _search(findings: Findings) -> str:
         f"The search had {trial_counts(findings)} from the space \N{LEFT SINGLE QUOTATION MARK}"
         f"{findings.search.space}\N{RIGHT SINGLE QUOTATION MARK}{f', varying {varied}' if varied else ''}."
         f"{_sampling(findings)}{pruning} Trials were ranked by the {findings.metric_title} of their last "
-        "epoch, pooled over the out-of-fold predictions, with one prediction for each subject."
+        "epoch, from one out-of-fold prediction for each subject. Every AUC is the mean of the folds' AUCs."
     )
 
 
@@ -94,6 +94,11 @@ def _statistics(findings: Findings) -> list[str]:
         _correction(findings.winner.summary.corrected),
         "Baselines used the same folds, and were compared with the winner inside that bootstrap.",
     ]
+    if count := findings.winner.summary.other_searches:
+        sentences.append(
+            f"The same subjects were used for this task by {count} other search{'es' * (count > 1)}, "
+            "which the correction does not cover."
+        )
     if findings.nested:
         sentences.append("The nested scores come from repeating the whole search within each fold.")
     return sentences
@@ -108,9 +113,8 @@ def _correction(corrected: Corrected) -> str:
     return (
         "The winner's scores, and their 95% intervals, were corrected for selection by bootstrap "
         f"bias-corrected cross-validation (Tsamardinos et al. 2018), with {RESAMPLES} resamples "
-        "of the subjects over the complete and pruned trials. A further adjustment of adtune's own, for luck "
-        "that this bootstrap cannot see, changed the balanced accuracy by "
-        f"{-corrected.balanced_accuracy_discount:+z.3f} and the AUC by {-corrected.auc_discount:+z.3f}."
+        "of the subjects over the complete and pruned trials. No interval was allowed to be narrower than "
+        "that of a fixed model on as many subjects."
     )
 
 

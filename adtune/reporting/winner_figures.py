@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from sklearn.metrics import auc, roc_curve
 
 from adtune.evaluation.calibration import fit_calibration
-from adtune.metrics import confusion
+from adtune.metrics import confusion, fold_members, positives
 from adtune.reporting.drawing import BLUE, CLASS_COLOURS, FAINT, INK, MUTED, THIRD, new_figure
 
 BINS = 5
+_STEP = 1e-9
 
 
 def confusion_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
@@ -34,14 +35,25 @@ def confusion_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Seq
     return figure
 
 
-def roc_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+def roc_figure(
+    labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], folds: np.ndarray
+) -> Figure:
     figure, axes = _unit_square("1 \N{MINUS SIGN} specificity", "Sensitivity")
-    for label in _positives(classes):
-        false, true, _ = roc_curve(labels == label, probabilities[:, label])
+    for label in positives(len(classes)):
+        false, true = mean_roc(labels == label, probabilities[:, label], folds)
         text = f"{classes[label]}, AUC {auc(false, true):.3f}"
         axes.plot(false, true, color=CLASS_COLOURS[label], linewidth=1.8, label=text)
     axes.legend(loc="lower right")
     return figure
+
+
+def mean_roc(positive: np.ndarray, values: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The folds' mean sensitivity at each false-positive rate. Its area is their mean AUC."""
+    curves = [roc_curve(positive[own], values[own])[:2] for own in fold_members(folds, len(folds))]
+    corners = np.unique(np.concatenate([false for false, _ in curves]))
+    rates = (corners[:, None] + [-_STEP, _STEP]).ravel()  # Each side of a vertical step
+    sensitivities = np.mean([np.interp(rates, false, true) for false, true in curves], axis=0)
+    return rates.clip(0, 1), sensitivities
 
 
 def calibration_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
@@ -49,31 +61,26 @@ def calibration_figure(labels: np.ndarray, probabilities: np.ndarray, classes: S
     figure, axes = _unit_square(f"Predicted probability{of_class}", "Observed share")
     calibrated = fit_calibration(labels, probabilities).apply(probabilities)
     for text, values, colour in (("as trained", probabilities, MUTED), ("calibrated", calibrated, BLUE)):
-        predicted, observed = reliability(labels, values, _positives(classes))
+        predicted, observed = reliability(labels, values, positives(len(classes)))
         axes.plot(predicted, observed, "o-", color=colour, linewidth=1.4, markersize=4, label=text)
     axes.legend(loc="best")
     return figure
 
 
 def reliability(
-    labels: np.ndarray, probabilities: np.ndarray, positives: Sequence[int]
+    labels: np.ndarray, probabilities: np.ndarray, shown: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean prediction and the observed share in bins of about equal size, with classes weighted alike.
 
-    Each class of ``positives`` gives one prediction for each subject. Equal predictions share a bin.
+    Each class of ``shown`` gives one prediction for each subject. Equal predictions share a bin.
     """
-    predicted = probabilities[:, positives].ravel()
-    observed = (labels[:, None] == positives).ravel()
-    weights = np.repeat(1 / np.bincount(labels)[labels], len(positives))
+    predicted = probabilities[:, shown].ravel()
+    observed = (labels[:, None] == shown).ravel()
+    weights = np.repeat(1 / np.bincount(labels)[labels], len(shown))
     edges = np.quantile(predicted, np.arange(1, BINS) / BINS)
     _, bins = np.unique(np.digitize(predicted, edges), return_inverse=True)
     totals = np.bincount(bins, weights)
     return np.bincount(bins, weights * predicted) / totals, np.bincount(bins, weights * observed) / totals
-
-
-def _positives(classes: Sequence[str]) -> list[int]:
-    """Of two classes, the second's curve would only mirror the first's."""
-    return [0] if len(classes) == 2 else list(range(len(classes)))
 
 
 def _unit_square(across: str, up: str) -> tuple[Figure, Axes]:

@@ -14,7 +14,9 @@ from adtune.workspace.root import Workspace
 ALIAS = "final"
 
 
-def register_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, run_id: str) -> str:
+def register_model(
+    client: MlflowClient, workspace: Workspace, ledger: Ledger, trial: int, run_id: str
+) -> str:
     """Returns the version's URI. After an interruption it completes what is there."""
     name, tags = f"adtune-{ledger.search.name}", search_tags(ledger.search)
     try:
@@ -25,7 +27,7 @@ def register_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, r
     if versions := client.search_model_versions(f"run_id = '{run_id}'"):
         version = versions[0].version
     else:
-        _log_model(client, workspace, ledger, run_id)
+        _log_model(client, workspace, ledger, trial, run_id)
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         description = "Trained on synthetic scans." if ledger.search.synthetic else None
         version = client.create_model_version(name, source, run_id, tags, description=description).version
@@ -33,7 +35,7 @@ def register_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, r
     return f"models:/{name}/{version}"
 
 
-def _log_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, run_id: str) -> None:
+def _log_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, trial: int, run_id: str) -> None:
     import mlflow.pyfunc
 
     from adtune.evaluation.model import load_model
@@ -42,7 +44,7 @@ def _log_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, run_i
     requirements = [each for each in requires("adtune") or [] if "extra ==" not in each]
     with tempfile.TemporaryDirectory() as scratch:
         model, flavour = Path(scratch, "adtune_model"), Path(scratch, "pyfunc")
-        load_model(workspace, ledger).save(model)
+        load_model(workspace, ledger, trial).save(model)
         mlflow.pyfunc.save_model(
             str(flavour),
             loader_module="adtune.tracking.pyfunc",

@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from adtune.evaluation.intervals import scores_of
 from adtune.evaluation.results import Baseline, FinalTest, Scores, Summary
+from adtune.evaluation.summary import nested_scores
 from adtune.tracking.runs import Content, Status
 from adtune.tracking.trial_content import as_text, points_at, run_name, search_tags
 from adtune.workspace.ledger import Ledger
@@ -26,8 +24,9 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
         tags |= {DESCRIPTION_TAG: summary.verdict, "adtune.winner": str(summary.best.number)}
         values = _scores("corrected_", summary.corrected.scores) | _baselines(summary.baselines)
         values |= {f"uncorrected_{name}": summary.best.metrics[name] for name in ("balanced_accuracy", "auc")}
-        if (outer := ledger.nested_predictions()) is not None:
-            values |= _scores("nested_", scores_of(np.array(search.labels), outer))
+        values["other_searches"] = summary.other_searches
+        if nested := nested_scores(ledger):
+            values |= _scores("nested_", nested)
     fixed = {name: getattr(search, name) for name in ("task", "space", "metric", "seed", "prune", "cohort")}
     return Content(
         key="search",

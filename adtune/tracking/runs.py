@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from mlflow.entities import Metric, Param, Run, RunTag
@@ -67,9 +67,10 @@ class Runs:
         if run.tags.get(DIGEST_TAG) == content.digest() and run.status == content.status:
             return run
         if content.exact and not self._points(run).items() <= content.points.items():
-            # The trial was continued and took another course. MLflow cannot take a point back.
+            # The trial took another course, or its scores were derived anew. MLflow cannot take a point back.
+            notes = {key: value for key, value in run.tags.items() if not key.startswith("adtune.")}
             self._client.delete_run(run.id)
-            run = self._create(content)
+            run = self._create(replace(content, tags=notes | content.tags))
         self._log_missing(run, content)
         if run.status != content.status:
             self._set_status(run, content)
@@ -102,12 +103,13 @@ class Runs:
     def _points(self, run: StoredRun) -> Points:
         if run.points is None:
             history = [point for key in run.metrics for point in self._client.get_metric_history(run.id, key)]
+            history.sort(key=lambda point: point.timestamp)  # Of a step's values, MLflow shows the latest.
             run.points = {(point.key, point.step): point.value for point in history}
         return run.points
 
     def _log_missing(self, run: StoredRun, content: Content) -> None:
         logged, now = self._points(run), _milliseconds(None)
-        points = {at: value for at, value in content.points.items() if at not in logged}
+        points = {at: value for at, value in content.points.items() if logged.get(at) != value}
         params = [Param(key, value) for key, value in content.params.items() if key not in run.params]
         tags = [RunTag(key, value) for key, value in content.tags.items() if run.tags.get(key) != value]
         if points or params or tags:

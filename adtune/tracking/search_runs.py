@@ -30,14 +30,14 @@ class SearchRuns:
 
     def update_stopped(self) -> None:
         """Leaves no run RUNNING."""
-        from adtune.evaluation.summary import cached_summary
+        from adtune.evaluation.summary import summarise, was_summarised
 
-        summary = cached_summary(self._ledger)
+        summary = summarise(self._workspace, self._ledger) if was_summarised(self._ledger) else None
         parent = self._write_search(self._stopped_status(summary), summary)
         self._write_trials(parent, "interrupted", LiveCurves())
         self._write_report(parent)
         self._write_external_tests(parent)
-        self._write_final_test(parent)
+        self._write_final_tests(parent)
 
     def _stopped_status(self, summary: Summary | None) -> Status:
         """A search that reaches its end with a winner is summarised."""
@@ -74,20 +74,24 @@ class SearchRuns:
                 self._runs.tag(parent, REPORT_TAG, digest)
 
     def _write_external_tests(self, parent: StoredRun) -> None:
-        from adtune.evaluation.external import load_external_tests
+        from adtune.evaluation.kept_tests import external_tests
 
-        for name, test in load_external_tests(self._ledger).items():
+        for name, test in external_tests(self._ledger).items():
             tested = self._ledger.trial(test.trial)
             self._runs.write(external_test_run(self._search, parent.id, name, test, tested))
 
-    def _write_final_test(self, parent: StoredRun) -> None:
-        from adtune.evaluation.final_test import load_final_test
+    def _write_final_tests(self, parent: StoredRun) -> None:
+        from adtune.evaluation.kept_tests import final_tests, with_todays_openings
         from adtune.tracking.registry import register_model
 
-        if test := load_final_test(self._ledger):
-            tested = self._ledger.trial(test.trial)
-            run = self._runs.write(final_test_run(self._search, parent.id, test, tested))
-            # Once another trial leads, the tested one's weights are gone.
-            if MODEL_TAG not in run.tags and tested == self._ledger.winner():
-                uri = register_model(self._client, self._workspace, self._ledger, run.id)
+        # Registering moves the alias, so after one model has been registered, so are all that followed it.
+        registering = False
+        for kept in final_tests(self._ledger):
+            test = with_todays_openings(self._workspace, self._ledger, kept)
+            run = self._runs.write(
+                final_test_run(self._search, parent.id, test, self._ledger.trial(test.trial))
+            )
+            if (registering or MODEL_TAG not in run.tags) and self._ledger.weights_file(test.trial).exists():
+                uri = register_model(self._client, self._workspace, self._ledger, test.trial, run.id)
                 self._runs.tag(run, MODEL_TAG, uri)
+                registering = True

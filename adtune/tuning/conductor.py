@@ -9,15 +9,15 @@ from typing import Protocol
 import numpy as np
 
 from adtune.errors import RunError
-from adtune.settings import Settings
 from adtune.tasks import FOLDS
 from adtune.tuning.listeners import Listener, TurnReport
 from adtune.tuning.messages import Failure, Outcome
-from adtune.tuning.pruning import Curve, should_prune
+from adtune.tuning.pruning import Curve, curve_of, should_prune
 from adtune.tuning.sampler import Sampler
 from adtune.tuning.space import Space
 from adtune.workspace.ledger import Arrays, Ledger
 from adtune.workspace.ledger_records import Params, State, TrialRecord, leading_trial
+from adtune.workspace.rescoring import scores_by_epoch
 
 DEFAULT_TRIALS = 30
 ATTEMPTS = 3
@@ -59,14 +59,15 @@ class Conductor:
         self._curves: dict[int, Curve] = {}
         for record in records:
             self._learn(record)
-        self.leader = leading_trial(records)
+        self.leader = ledger.winner(records)
         self._failures = 0  # In this run
+        self._running: set[int] = set()
 
         unfinished = [LiveTrial(number, params) for number, params in ledger.unfinished().items()]
         for trial in unfinished:
             self._sampler.note_started(trial.params)
         self._waiting = deque(unfinished)
-        self._last_number = max([0, *self._curves, *(trial.number for trial in unfinished)])
+        self._last_number = max([0, *ledger.trial_numbers(), *(trial.number for trial in unfinished)])
         budgets = [count for count in (search.trials, self._sampler.grid_size) if count is not None]
         self.budget = min(budgets, default=None)
         self._taken = len(records)
@@ -76,11 +77,16 @@ class Conductor:
         """Trials that are yet to be taken, or None if only time limits them."""
         return None if self.budget is None else max(self.budget - self._taken, 0)
 
+    @property
+    def _in_doubt(self) -> bool:
+        """So many trials have failed that no new one starts until a running one has succeeded."""
+        return self._failures >= HOPELESS_FAILURES and self.leader is None and bool(self._running)
+
     def peek(self) -> LiveTrial | None:
         """The trial to run next, if any. It stays the next one until ``take``."""
         if self.remaining == 0:
             return None
-        if not self._waiting and (params := self._sampler.ask()) is not None:
+        if not self._waiting and not self._in_doubt and (params := self._sampler.ask()) is not None:
             self._last_number += 1
             self.ledger.start_trial(self._last_number, params)
             self._waiting.append(LiveTrial(self._last_number, params))
@@ -88,6 +94,7 @@ class Conductor:
 
     def take(self) -> LiveTrial:
         self._taken += 1
+        self._running.add(self._waiting[0].number)
         return self._waiting.popleft()
 
     def start(self, trial: LiveTrial) -> Arrays | None:
@@ -95,12 +102,11 @@ class Conductor:
         trial.started = time.time()
         stored = self.ledger.checkpoint(trial.number)
         if stored is not None:
-            trial.predictions = list(stored.pop(_HISTORY + "predictions"))
-            trial.scores = [
-                None if np.isnan(each) else float(each) for each in stored.pop(_HISTORY + "scores")
-            ]
-            trial.losses = stored.pop(_HISTORY + "losses").tolist()
-            trial.seconds = stored.pop(_HISTORY + "seconds").tolist()
+            trial.predictions = list(stored[_HISTORY + "predictions"])
+            trial.scores = scores_by_epoch(self.ledger.search, np.array(trial.predictions))
+            trial.losses = stored[_HISTORY + "losses"].tolist()
+            trial.seconds = stored[_HISTORY + "seconds"].tolist()
+            stored = {name: array for name, array in stored.items() if not name.startswith(_HISTORY)}
         trial.next_checkpoint = time.monotonic() + CHECKPOINT_SECONDS
         for listener in self.listeners:
             listener.trial_started(trial.number, trial.params)
@@ -144,6 +150,7 @@ class Conductor:
 
     def put_back(self, trial: LiveTrial) -> None:
         self._taken -= 1
+        self._running.discard(trial.number)
         self._waiting.appendleft(trial)
 
     def lose(self, trial: LiveTrial, reason: str) -> None:
@@ -159,7 +166,7 @@ class Conductor:
         self.ledger.end_trial(record, None)
         self._announce(record)
         self._failures += 1
-        if self._failures >= HOPELESS_FAILURES:
+        if self._failures >= HOPELESS_FAILURES and not self._running and not self._waiting:
             self.check_hope()
 
     def check_hope(self) -> None:
@@ -178,26 +185,26 @@ class Conductor:
         self.ledger.end_trial(record, np.stack(trial.predictions), worker.weights() if leads else None)
         if leads:
             self.leader = record
-            if former:
-                self.ledger.weights_file(former.number).unlink(missing_ok=True)
+            self.ledger.drop_weights(keeping=record)
         self._announce(record)
 
     def _announce(self, record: TrialRecord) -> None:
+        self._running.discard(record.number)
         self._learn(record)
         for listener in self.listeners:
             listener.trial_ended(record)
 
     def _learn(self, record: TrialRecord) -> None:
         self._sampler.tell(record)
-        planned = Settings.from_params(record.params).optimisation.epochs
-        self._curves[record.number] = Curve(record.scores, planned)
+        self._curves[record.number] = curve_of(record)
+        if record.state == "failed":  # It cannot win, so no trial is stopped in its favour.
+            del self._curves[record.number]
 
     def _checkpoint_if_due(self, trial: LiveTrial, worker: Worker) -> None:
         if (began := time.monotonic()) < trial.next_checkpoint:
             return
         history = {
             _HISTORY + "predictions": np.array(trial.predictions),
-            _HISTORY + "scores": np.array(trial.scores, dtype=float),
             _HISTORY + "losses": np.array(trial.losses),
             _HISTORY + "seconds": np.array(trial.seconds),
         }

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adtune.settings import KEYS
+from adtune.workspace.ledger_records import TrialRecord
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -43,6 +46,17 @@ def should_prune(curve: Curve, others: Iterable[Curve], rule: PruningRule = DEFA
         return False
     cut = float(np.quantile(peers, 1 - rule.keep, method="lower"))
     return _standing(curve, rung) < cut
+
+
+def curve_of(record: TrialRecord) -> Curve:
+    return Curve(record.scores, int(record.params.get("epochs", KEYS["epochs"].default)))
+
+
+def share_reached(record: TrialRecord, rule: PruningRule = DEFAULT_RULE) -> float:
+    """The share of its epochs that a pruned trial ran. It is the same for all that one rung stopped."""
+    curve = curve_of(record)
+    rungs = (rung for rung in rule.rungs if _epoch_at(rung, curve) == record.epochs)
+    return next(rungs, record.epochs / curve.epochs)
 
 
 def _epoch_at(rung: float, curve: Curve) -> int:

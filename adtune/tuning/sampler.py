@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from adtune.keys import Value
 from adtune.settings import KEYS
+from adtune.tuning.pruning import share_reached
 from adtune.tuning.space import Axis, Dimension, Range, Space, is_fixed
 from adtune.workspace.ledger_records import Params, TrialRecord
 
@@ -55,14 +56,15 @@ class Sampler:
         self._running.append(params)
 
     def tell(self, record: TrialRecord) -> None:
-        """TPE ranks complete trials first, then pruned ones by how far they came, then failed ones."""
+        """TPE ranks complete trials first, then pruned ones by their share of epochs, then failed ones."""
         self._seen.add(frozenset(record.params.items()))
         if record.params in self._running:
             self._running.remove(record.params)
         if record.state == "complete" and record.score is not None:
             trial = self._frozen(record.params, TrialState.COMPLETE, value=record.score)
         elif record.state == "pruned" and record.score is not None:
-            trial = self._frozen(record.params, TrialState.PRUNED, progress={record.epochs: record.score})
+            percent = round(100 * share_reached(record))
+            trial = self._frozen(record.params, TrialState.PRUNED, progress={percent: record.score})
         else:  # TPE would ignore a FAIL, and propose its like again.
             trial = self._frozen(record.params, TrialState.PRUNED)
         self._ended.append(trial)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from adtune.metrics import by_subject, score
+from adtune.metrics import by_subject, fold_members, score
 from adtune.settings import Settings
 from adtune.training.data import FoldData
 from adtune.training.trainer import Trainer
@@ -51,12 +51,12 @@ class TrialRun:
         problem, epoch = self._problem, next(self._epochs)
         # Scored at the precision that is stored, so that the ledger's predictions give the same score.
         predictions = by_subject(epoch.probabilities, problem.scan_subjects).astype(np.float32)
-        in_folds = [problem.folds == fold for fold in np.unique(problem.folds)]
+        in_folds = fold_members(problem.folds, len(predictions))
         return Outcome(
             report=EpochReport(
                 epoch=epoch.number,
                 epochs=self._planned,
-                score=score(problem.metric, problem.labels, predictions),
+                score=score(problem.metric, problem.labels, predictions, problem.folds),
                 loss=float(epoch.losses.mean()),
                 learning_rate=epoch.learning_rate,
                 scan_steps=epoch.scan_steps,

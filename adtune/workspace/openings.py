@@ -9,7 +9,8 @@ another import, under other ids, and when the search is gone.
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from adtune.cohorts.duplicates import matches
 from adtune.cohorts.records import TEST
 from adtune.cohorts.subjects import subject_key
 from adtune.workspace.cohort_store import StoredCohort, load_history
-from adtune.workspace.files import read_json, replacing, write_json
+from adtune.workspace.files import read_json, reading, replacing, write_json
 from adtune.workspace.root import Workspace
 from adtune.workspace.sketches import sketch
 
@@ -37,6 +38,22 @@ class Opening:
         self._reached = np.zeros(len(sealed), bool)
         self._file = _folder(workspace) / f"{uuid.uuid4().hex}.json"
         self._about = {"time": time.time(), "command": command, "searches": list(searches)}
+
+    @contextmanager
+    def unless_it_fails(self, *results: Path) -> Iterator[None]:
+        """For a block that reaches subjects, keeps its ``results``, and last of all writes them for the user.
+
+        If it fails, the user has seen nothing. So the opening is taken back, and the results with it.
+        """
+        new = [file for file in results if not file.exists()]
+        try:
+            yield
+        except BrokenPipeError:  # The reader has seen a part.
+            raise
+        except Exception:
+            for file in (*new, self._file, self._file.with_suffix(".npy")):
+                file.unlink(missing_ok=True)
+            raise
 
     def reach_subjects(self, subjects: Sequence[str]) -> None:
         """Record those of them that are sealed. Call this before showing anything about them."""
@@ -64,8 +81,12 @@ def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:
     sketches = sketch(cohort.signatures(sealed))
 
     def overlaps(file: Path) -> bool:
-        by_name = not keys.isdisjoint(read_json(file)["subjects"])
-        return by_name or bool(matches(np.load(file.with_suffix(".npy")), sketches))
+        with reading(file):
+            if not keys.isdisjoint(read_json(file)["subjects"]):
+                return True
+        with reading(file.with_suffix(".npy")):
+            seen = np.load(file.with_suffix(".npy"))
+        return bool(matches(seen, sketches))
 
     return sum(overlaps(file) for file in _folder(workspace).glob("[!.]*.json"))
 

@@ -197,7 +197,9 @@ def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imp
     inner = [Ledger(ledger.folder / "nested" / str(fold + 1)) for fold in range(5)]
     for subject, fold in zip(ledger.search.subjects, ledger.search.folds, strict=True):
         assert [subject in each.search.subjects for each in inner] == [each != fold for each in range(5)]
-    assert found.nested.auc.value == score("auc", np.array(ledger.search.labels), ledger.nested_predictions())
+    assert found.nested.auc.value == score(
+        "auc", np.array(ledger.search.labels), ledger.nested_predictions(), np.array(ledger.search.folds)
+    )
     assert found.nested.auc.value > 0.8
 
 

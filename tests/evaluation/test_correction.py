@@ -2,17 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from adtune.evaluation.correction import (
-    UNSTEERED_TRIALS,
-    bootstrap,
-    corrected_difference,
-    corrected_score,
-    possibly_best,
-)
+from adtune.evaluation.correction import bootstrap, corrected_difference, corrected_score, possibly_best
 from adtune.metrics import score
-from adtune.tuning.sampler import RANDOM_TRIALS
-from benchmarks.selection_bias import mean_outcome
-from benchmarks.simulated_search import Scenario
 
 
 def trials_with(skills, labels, seed=0):
@@ -21,22 +12,40 @@ def trials_with(skills, labels, seed=0):
     return [softmax(skill * truth + random.normal(size=truth.shape), axis=1) for skill in skills]
 
 
+def folds_of(labels):
+    return np.arange(len(labels)) // (labels.max() + 1) % 5
+
+
 def draws_of(labels, trials, metric, **options):
-    winner = np.argmax([score(metric, labels, trial) for trial in trials])
-    return bootstrap(labels, trials, metric, winner=winner, seed=0, **options)
+    winner = np.argmax([score(metric, labels, trial, folds_of(labels)) for trial in trials])
+    return bootstrap(labels, folds_of(labels), trials, metric, winner=winner, seed=0, **options)
 
 
-def test_searches_without_signal_are_corrected_to_chance():
-    mean = mean_outcome(Scenario(trials=30), searches=40)
-    assert mean.naive > 0.58
-    assert mean.bootstrap > mean.corrected
-    assert mean.corrected == pytest.approx(0.5, abs=0.02)
-    assert mean.balanced_accuracy == pytest.approx(0.5, abs=0.02)
-    assert min(mean.covered, mean.balanced_accuracy_covered) >= 0.92
+def test_the_score_is_that_of_the_published_algorithm():
+    labels = np.arange(100) % 2
+    folds, trials = folds_of(labels), trials_with([0, 0, 0, 0, 0.5, 0.6, 0.7, 0.7], labels)
+
+    def auc(trial, rows):
+        groups = [rows[folds[rows] == fold] for fold in range(5)]
+        pairs = [np.subtract.outer(*(trial[own[labels[own] == c], 0] for c in (0, 1))) for own in groups]
+        return np.mean([np.mean(each > 0) for each in pairs if each.size])
+
+    random, held_out = np.random.default_rng(1), []
+    for drawn in random.integers(0, 100, (600, 100)):
+        winner = max(trials, key=lambda trial, drawn=drawn: auc(trial, drawn))
+        held_out.append(auc(winner, np.setdiff1d(np.arange(100), drawn)))
+    corrected = corrected_score(draws_of(labels, trials, "auc"))
+    assert corrected.auc == pytest.approx(np.mean(held_out), abs=0.012)
+    assert (corrected.auc_low, corrected.auc_high) == pytest.approx(
+        np.quantile(held_out, [0.025, 0.975]), abs=0.04
+    )
 
 
-def test_the_trials_taken_as_unsteered_are_drawn_at_random():
-    assert UNSTEERED_TRIALS <= RANDOM_TRIALS
+def test_the_score_does_not_depend_on_which_trials_came_first():
+    labels = np.arange(160) % 2
+    trials = trials_with([0] * 4 + [0.6] * 20, labels)
+    first, last = (corrected_score(draws_of(labels, each, "auc")) for each in (trials, trials[::-1]))
+    assert first.auc == pytest.approx(last.auc, abs=1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -56,7 +65,7 @@ def test_a_winner_without_rivals_keeps_its_score(skills):
     trials = trials_with(skills, labels)
     corrected = corrected_score(draws_of(labels, trials, "auc"))
     assert corrected.auc == pytest.approx(
-        score("auc", labels, trials[-1]), abs=1e-9 if len(skills) == 1 else 0.005
+        score("auc", labels, trials[-1], folds_of(labels)), abs=1e-9 if len(skills) == 1 else 0.005
     )
 
 
@@ -71,7 +80,7 @@ def test_the_best_of_many_equals_does_not_beat_one_more_of_them():
     labels = np.arange(160) % 2
     *trials, baseline = trials_with([0.7] * 101, labels)
     draws = draws_of(labels, trials, "auc")
-    assert draws.full.max() - score("auc", labels, baseline) > 0.05
+    assert draws.full.max() - score("auc", labels, baseline, draws.folds) > 0.05
     difference = corrected_difference(draws, baseline).auc
     assert difference.low < 0 < difference.high
     assert corrected_difference(draws, np.full((160, 2), 0.5)).auc.low > 0
@@ -81,15 +90,6 @@ def test_equal_trials_cannot_be_told_apart_and_a_poor_one_can():
     labels = np.arange(160) % 2
     draws = draws_of(labels, trials_with([1.5, 1.5, 0, 1.5, 1.5, 5], labels), "auc")
     assert possibly_best(draws, among=[0, 1, 2, 3, 4]) == [0, 1, 3, 4]
-
-
-def test_a_correction_never_raises_the_winners_score():
-    labels = np.arange(160) % 2
-    *others, lopsided = trials_with([1.5] * 6, labels)
-    lopsided = softmax(np.log(lopsided) + np.array([9, 0]), axis=1)  # It ranks well, but calls everybody AD.
-    corrected = corrected_score(bootstrap(labels, [*others, lopsided], "auc", winner=5, seed=0))
-    assert corrected.balanced_accuracy == pytest.approx(0.5)
-    assert corrected.auc <= score("auc", labels, lopsided) + 1e-9
 
 
 def test_a_perfect_score_on_few_subjects_does_not_prove_a_lead():

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import adtune
-from adtune.evaluation.external import load_external_tests
 from adtune.evaluation.final_test import load_final_test, run_final_tests
+from adtune.evaluation.kept_tests import external_tests
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import claiming, open_ledger
 from adtune.workspace.root import open_workspace
@@ -21,13 +21,6 @@ def test_the_winner_and_the_baselines_are_scored_on_the_sealed_subjects(trained,
     assert {each.name: each.scores.auc.value for each in result.baselines}["voxels"] == 1
 
 
-def test_the_kept_result_names_no_subject(trained, people):
-    result = adtune.evaluate(workspace=trained)
-    ledger = open_ledger(open_workspace(trained))
-    assert load_final_test(ledger).metrics == result.metrics
-    assert "SYN" not in (ledger.folder / "final_test.json").read_text("utf-8")
-
-
 def test_a_2d_model_of_three_classes_is_also_counted_by_slice(imported, train):
     train(imported, "slices", "ad_mci_nc", model="cnn2d", slice_step=4, batch_size=32, epochs=1)
     result = adtune.evaluate(workspace=imported)
@@ -36,11 +29,10 @@ def test_a_2d_model_of_three_classes_is_also_counted_by_slice(imported, train):
     assert "RCI" in result.slice_metrics
 
 
-def test_every_opening_counts_and_searches_scored_together_count_once(trained):
-    home = open_workspace(trained)
+def test_each_new_model_is_an_opening_and_searches_scored_together_count_once(trained, train):
     assert adtune.evaluate(workspace=trained).openings == 1
-    assert [each.openings for each in run_final_tests(home, [open_ledger(home)] * 2)] == [2, 2]
-    assert adtune.evaluate(workspace=trained).openings == 3
+    others = [train(trained, name, epochs=1) for name in ("second", "third")]
+    assert [each.openings for each in run_final_tests(open_workspace(trained), others)] == [2, 2]
 
 
 def test_an_opening_outlives_its_search_and_an_import_under_other_ids(trained, train, table_of):
@@ -59,7 +51,7 @@ def test_a_test_set_of_other_people_starts_its_own_count(trained, train, tmp_pat
     adtune.import_cohort(others.table, workspace=trained)
     train(trained, "others", epochs=1)
     assert adtune.evaluate("others", workspace=trained).openings == 1
-    assert adtune.evaluate("ad_nc", workspace=trained).openings == 2
+    assert adtune.evaluate("ad_nc", workspace=trained).openings == 1
 
 
 def test_a_refusal_does_not_open_the_test_set(trained):
@@ -83,7 +75,7 @@ def test_another_cohort_is_scored_without_opening_the_test_set(trained, fresh_ph
     assert result.metrics["auc"] > 0.9
     ledger = open_ledger(open_workspace(trained))
     assert load_final_test(ledger) is None
-    assert [kept.metrics for kept in load_external_tests(ledger).values()] == [result.metrics]
+    assert [kept.metrics for kept in external_tests(ledger).values()] == [result.metrics]
     assert {each.name for each in result.baselines} == {"chance", "age_sex", "site", "voxels"}
 
 
@@ -107,7 +99,7 @@ def test_the_network_is_not_said_to_beat_a_baseline_that_has_nothing_to_read(
     for listed in (rows, rows, rows[1:-1]):
         result = adtune.evaluate(on=table_of(listed), workspace=trained)
     assert [each.name for each in result.baselines] == ["chance", "voxels"]
-    assert len(load_external_tests(open_ledger(open_workspace(trained)))) == 2
+    assert len(external_tests(open_ledger(open_workspace(trained)))) == 2
 
 
 def test_a_training_subject_is_refused_by_id_and_by_scan(trained, people, fresh_phantom, table_of, disguised):

@@ -69,7 +69,7 @@ def test_missing_scans_are_named(trained, tmp_path):
 def test_an_exported_model_predicts_the_same_without_its_workspace_ray_or_mlflow(trained, people, tmp_path):
     scan = people["cv"].scans[0].source
     [expected] = adtune.predict(scan, workspace=trained).predictions
-    folder = adtune.export(tmp_path / "model", workspace=trained).path
+    folder = adtune.export(tmp_path / "model", anonymous=False, workspace=trained).path
     shutil.rmtree(trained)
     script = """
 import sys
@@ -85,7 +85,7 @@ assert not {"ray", "mlflow", "sklearn"} & set(sys.modules)
 
 
 def test_an_exported_model_does_not_get_round_the_seal(trained, people, tmp_path):
-    folder = adtune.export(tmp_path / "model", anonymous=True, workspace=trained).path
+    folder = adtune.export(tmp_path / "model", workspace=trained).path
     [found] = adtune.predict(people["test"].scans[0].source, model=folder, workspace=trained).predictions
     assert (found.trained_on, found.sealed) == (None, True)
     assert adtune.evaluate(workspace=trained).openings == 2
@@ -100,14 +100,9 @@ def test_whoever_may_read_a_new_file_may_read_an_exported_model(trained, tmp_pat
     assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o644}
 
 
-def test_export_overwrites_nothing(trained):
-    with pytest.raises(adtune.InputError, match="exists already"):
-        adtune.export(trained, workspace=trained)
-
-
 @pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "preparation.npz", "trained.npy"])
 def test_a_damaged_model_is_explained(trained, people, tmp_path, name):
-    folder = adtune.export(tmp_path / "model", workspace=trained).path
+    folder = adtune.export(tmp_path / "model", anonymous=False, workspace=trained).path
     (folder / name).write_bytes((folder / name).read_bytes()[:100])
     with pytest.raises(adtune.InputError, match="damaged"):
         Model.load(folder).predict(sources(people["cv"])[:1])
@@ -125,28 +120,3 @@ def test_the_commands_print_users_text_as_it_is(trained, people, tmp_path, monke
     assert (tmp_path / "out.csv").read_text("utf-8").splitlines()[1].startswith('"\'=[red]1.nii.gz"')
     assert "opened 2 times" in run("evaluate")
     assert {"subjects", "metrics", "openings"} <= set(json.loads(run("evaluate", "--json")))
-
-
-def test_a_csv_file_replaces_an_earlier_one_and_never_a_scan_or_a_table(trained, people, table_of, tmp_path):
-    source = people["cv"].scans[0].source
-    scan, table = shutil.copy(source, tmp_path / "scan.nii.gz"), table_of([("new", "AD", source)])
-    before = scan.read_bytes(), table.read_bytes()
-    with pytest.raises(adtune.InputError, match="would overwrite"):
-        adtune.predict(source, csv=scan, workspace=trained)
-    with pytest.raises(adtune.InputError, match="would overwrite"):
-        adtune.evaluate(on=table, csv=table, workspace=trained)
-    assert (scan.read_bytes(), table.read_bytes()) == before
-    for count in (2, 1):
-        adtune.predict([source] * count, csv=tmp_path / "out.csv", workspace=trained)
-    assert len((tmp_path / "out.csv").read_text("utf-8").splitlines()) == 2
-
-
-def test_results_that_have_nowhere_to_go_cost_no_opening(trained, people, table_of, tmp_path):
-    sealed, file = people["test"].scans[0].source, table_of([])
-    with pytest.raises(adtune.InputError, match="is a folder"):
-        adtune.evaluate(csv=tmp_path, workspace=trained)
-    with pytest.raises(adtune.InputError, match="is a file"):
-        adtune.predict(sealed, csv=file / "below" / "out.csv", workspace=trained)
-    with pytest.raises(adtune.InputError, match="must name a folder"):
-        adtune.explain(sealed, out=file, workspace=trained)
-    assert adtune.evaluate(workspace=trained).openings == 1

@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from adtune.evaluation.summary import cached_summary, peek_summary, summarise
+import adtune
+from adtune.evaluation.summary import peek_summary, summarise, was_summarised
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.ledger import claiming, open_ledger
 from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import open_workspace
 
@@ -40,9 +41,10 @@ def test_a_strong_effect_beats_chance_but_not_the_linear_model(search):
 
 def test_the_summary_is_kept_until_another_trial_ends(search):
     home, ledger = search
-    assert summarise(home, ledger) == cached_summary(ledger) == peek_summary(home, ledger)
+    assert summarise(home, ledger) == peek_summary(home, ledger)
+    assert was_summarised(ledger)
     add_trial(ledger, "failed", None, None)
-    assert cached_summary(ledger) is None
+    assert not was_summarised(ledger)
     assert len(peek_summary(home, ledger).baselines) == 4
 
 
@@ -71,16 +73,51 @@ def test_a_summary_reads_no_test_scan(search):
     assert summarise(home, ledger).baselines
 
 
-def test_peeking_fits_nothing_and_writes_nothing(trained):
+def test_peeking_at_a_running_search_fits_nothing_and_writes_nothing(trained):
     script = """
 import sys
 from adtune.evaluation.summary import peek_summary
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.ledger import claiming, open_ledger
 from adtune.workspace.root import open_workspace
 home = open_workspace(sys.argv[1])
 assert peek_summary(home, open_ledger(home)).baselines == ()
 assert not {"sklearn", "torch"} & set(sys.modules)
 """
-    before = sorted(trained.rglob("*"))
-    subprocess.run([sys.executable, "-c", script, trained], check=True)
-    assert sorted(trained.rglob("*")) == before
+    with claiming(trained / "searches" / "ad_nc"):
+        before = sorted(trained.rglob("*"))
+        subprocess.run([sys.executable, "-c", script, trained], check=True)
+        assert sorted(trained.rglob("*")) == before
+
+
+def test_a_rerun_says_how_many_other_searches_used_its_subjects(search, train, table_of):
+    home, ledger = search
+    assert "other search" not in summarise(home, ledger).verdict
+    train(home.root, "another-task", "mci_nc", epochs=1)
+    scans = load_cohort(home).scans
+    adtune.import_cohort(
+        table_of([(f"new{n}", s.diagnosis, s.source) for n, s in enumerate(scans)]), workspace=home.root
+    )
+    train(home.root, "rerun", epochs=1)
+    for name in ("ad_nc", "rerun"):
+        found = adtune.status(name, workspace=home.root)
+        assert found.other_searches == 1
+        assert "1 other search used these subjects for this task" in found.verdict
+
+
+def test_a_search_of_other_people_is_not_counted(search, train, fresh_phantom):
+    home, ledger = search
+    adtune.import_cohort(fresh_phantom / "cohort.csv", workspace=home.root)
+    train(home.root, "others", epochs=1)
+    assert summarise(home, ledger).other_searches == 0
+
+
+def test_folds_that_differ_in_offset_cost_no_auc(search):
+    home, ledger = search
+    labels, folds = np.array(ledger.search.labels), np.array(ledger.search.folds)
+    first = 0.1 + 0.18 * folds + 0.05 * (labels == 0)
+    shutil.rmtree(ledger.folder / "trials")
+    for _ in range(2):
+        add_trial(open_ledger(home), "complete", np.column_stack([first, 1 - first]), 1.0)
+    summary = summarise(home, open_ledger(home))
+    assert summary.best.metrics["auc"] == summary.corrected.auc == 1
+    assert {group.scores.auc.value for group in summary.subgroups if group.scores.auc} == {1}

@@ -1,6 +1,6 @@
 import pytest
 
-from adtune.evaluation.results import Corrected, Estimate, Scores
+from adtune.evaluation.results import Corrected, Estimate, Scores, Summary
 from adtune.evaluation.verdict import held_out_verdict, judge_baseline, search_verdict
 
 AHEAD, LEVEL, BEHIND = Estimate(0.2, 0.1, 0.3), Estimate(0.05, -0.01, 0.1), Estimate(-0.2, -0.3, -0.1)
@@ -11,7 +11,7 @@ def verdict(**gaps):
     baselines = [
         judge_baseline(name, CORRECTED.scores, Scores(gap, gap), "auc") for name, gap in gaps.items()
     ]
-    return search_verdict(CORRECTED, baselines, "auc", subjects=100, synthetic=True)
+    return search_verdict(Summary(True, 100, None, CORRECTED, baselines, (), ()), "auc")
 
 
 @pytest.mark.parametrize(("metric", "outcome"), [("auc", "worse"), ("balanced_accuracy", "better")])
@@ -31,5 +31,5 @@ def test_a_network_at_chance_is_not_praised_for_beating_an_unlucky_baseline():
 
 def test_undefined_scores_are_explained():
     assert "a class has no subject" in held_out_verdict(
-        Scores(None, None), [], "auc", subjects=3, synthetic=False
+        Scores(None, None), [], "auc", subjects=3, synthetic=False, confounders={}
     )

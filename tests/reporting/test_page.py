@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import adtune
-from adtune.evaluation.summary import cached_summary
+from adtune.evaluation.summary import summarise
 from adtune.metrics import score
 from adtune.reporting.findings import gather
 from adtune.reporting.tables import cohort_table
@@ -73,7 +73,7 @@ def test_it_leads_with_the_corrected_verdict_and_loads_nothing(full, page):
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(written.path.as_uri())
 
-    summary = cached_summary(open_ledger(open_workspace(workspace)))
+    summary = summarise(open_workspace(workspace), open_ledger(open_workspace(workspace)))
     assert page.locator("main p").first.inner_text() == summary.verdict
     assert page.locator(".number").first.inner_text() == f"{summary.corrected.balanced_accuracy:.3f}"
     assert "synthetic" in page.title()

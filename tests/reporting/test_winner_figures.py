@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from adtune.reporting.winner_figures import reliability
+from adtune.metrics import score
+from adtune.reporting.winner_figures import mean_roc, reliability
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5), (0.1, 0.9), (0.2, 0.3, 0.5)])
@@ -20,3 +21,11 @@ def test_probabilities_that_are_true_for_equal_classes_lie_on_the_diagonal_whate
 def test_a_model_that_always_says_the_same_has_one_point():
     predicted, observed = reliability(np.array([0, 1, 1, 1]), np.full((4, 2), 0.5), [0])
     assert [*predicted, *observed] == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_area_under_the_drawn_roc_is_the_reported_auc(seed):
+    labels, folds = np.arange(47) % 2, np.arange(47) // 2 % 5
+    values = np.random.default_rng(seed).normal(3 * folds - labels).round()
+    false, true = mean_roc(labels == 0, values, folds)
+    assert np.trapezoid(true, false) == pytest.approx(score("auc", labels, np.outer(values, [1, -1]), folds))

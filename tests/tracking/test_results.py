@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 import adtune
-from adtune.evaluation.external import load_external_tests
-from adtune.evaluation.summary import cached_summary, summarise
+from adtune.evaluation.kept_tests import external_tests
+from adtune.evaluation.summary import summarise
 from adtune.tracking.destination import WORKSPACE_STORE, remember
 from adtune.tracking.mirror import catch_up
 from adtune.workspace.cohort_store import load_cohort
@@ -28,14 +28,15 @@ ONLY_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$0" "
 
 @pytest.fixture(scope="module")
 def evaluated(trained_once, fresh_phantom, tmp_path_factory):
-    """The workspace, moved after its test set was opened twice, and the second result."""
+    """The workspace, moved between its test and a second opening, and the test's result."""
     first = shutil.copytree(trained_once, tmp_path_factory.mktemp("evaluated") / "first")
     ledger = open_ledger(open_workspace(first))
     ledger.save_nested_predictions(np.full((len(ledger.search.subjects), 2), 0.5))
     adtune.report(workspace=first)
     adtune.evaluate(on=fresh_phantom / "cohort.csv", workspace=first)
     remember(ledger, WORKSPACE_STORE)
-    adtune.evaluate(workspace=first)
+    sealed = adtune.evaluate(workspace=first).predictions[0].scans
+    adtune.predict(sealed, workspace=first)
     moved = first.rename(first.with_name("moved"))
     return open_workspace(moved), adtune.evaluate(workspace=moved)
 
@@ -49,12 +50,16 @@ def test_the_corrected_score_heads_the_search_and_the_test_has_one_run(evaluated
     workspace, evaluation = evaluated
     client = mlflow.MlflowClient(uri, uri)
     runs = {run.info.run_name.removesuffix(" (synthetic)"): run for run in client.search_runs(["1"])}
-    [(name, external)] = load_external_tests(open_ledger(workspace)).items()
+    [(name, external)] = external_tests(open_ledger(workspace)).items()
     assert runs.pop(f"ad_nc external {name}").data.metrics["external_auc"] == external.metrics["auc"]
     assert {name: run.info.status for name, run in runs.items()} == dict.fromkeys(
         ["ad_nc", "ad_nc trial 1", "ad_nc final test"], "FINISHED"
     )
-    search, test, summary = runs["ad_nc"], runs["ad_nc final test"], cached_summary(open_ledger(workspace))
+    search, test, summary = (
+        runs["ad_nc"],
+        runs["ad_nc final test"],
+        summarise(workspace, open_ledger(workspace)),
+    )
     assert search.data.tags["mlflow.note.content"] == summary.verdict
     assert search.data.metrics["corrected_balanced_accuracy"] == summary.corrected.balanced_accuracy
     assert search.data.metrics["corrected_auc_low"] == summary.corrected.auc_low

@@ -18,6 +18,7 @@ from adtune.tuning.running import Plan, inputs_of
 from adtune.tuning.space_syntax import parse_space
 from adtune.tuning.trial import TrialRun, reason_for
 from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.files import write_json
 from adtune.workspace.ledger import Ledger, write_ledger
 from adtune.workspace.root import open_workspace
 
@@ -116,7 +117,7 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, recor
     assert cut.trial(1).losses == whole.trial(1).losses
     np.testing.assert_array_equal(cut.predictions(1), whole.predictions(1))
     np.testing.assert_equal(cut.weights(1), whole.weights(1))
-    assert cut.trial(1).score == score("auc", problem.labels, cut.predictions(1)[-1])
+    assert cut.trial(1).score == score("auc", problem.labels, cut.predictions(1)[-1], problem.folds)
     assert not list((cut.folder / "unfinished").iterdir())
 
 
@@ -148,6 +149,55 @@ def test_failures_do_not_stop_a_search_that_has_a_result(tmp_path, plan, record)
     for _ in range(2 * HOPELESS_FAILURES):
         conductor.advance(begin(conductor)[0], Failure("Diverged."), Worker())
     assert conductor.peek().number == 2 * HOPELESS_FAILURES + 2
+
+
+def test_quick_failures_wait_for_a_trial_that_is_still_running(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    healthy, _ = begin(conductor)
+    for _ in range(HOPELESS_FAILURES):
+        conductor.advance(begin(conductor)[0], Failure("Diverged."), Worker())
+    assert conductor.peek() is None
+    for epoch in range(1, 11):
+        conductor.advance(healthy, outcome(epoch, 0.7), Worker())
+    assert conductor.ledger.winner().number == healthy.number
+    assert conductor.peek().number == HOPELESS_FAILURES + 2
+
+
+def test_the_search_stops_once_the_trial_that_it_waited_for_has_failed_too(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    slow, _ = begin(conductor)
+    for _ in range(HOPELESS_FAILURES):
+        conductor.advance(begin(conductor)[0], Failure("Diverged."), Worker())
+    with pytest.raises(RunError, match=r"Every trial has failed \(6 so far"):
+        conductor.advance(slow, Failure("Diverged."), Worker())
+
+
+def test_no_trial_is_pruned_in_favour_of_trials_that_failed(tmp_path, plan, record):
+    conductor = Conductor(write_ledger(tmp_path, record), plan.space)
+    for _ in range(4):
+        trial, _ = begin(conductor)
+        conductor.advance(trial, outcome(1, 0.9), Worker())
+        conductor.advance(trial, Failure("Diverged."), Worker())
+    assert play(conductor, 0.6).state == "complete"
+
+
+def test_a_tested_trial_keeps_its_weights_when_another_takes_the_lead(tmp_path, plan, record):
+    ledger = write_ledger(tmp_path, record)
+    conductor = Conductor(ledger, plan.space)
+    for value, file in ((0.6, ledger.final_test_file(1)), (0.7, ledger.external_test_file(2, "other"))):
+        write_json(file, {"trial": play(conductor, value).number})
+    play(conductor, 0.8)
+    play(conductor, 0.9)
+    ledger.tidy()
+    assert sorted(path.stem for path in tmp_path.glob("*/*.safetensors")) == ["1", "2", "4"]
+
+
+def test_a_damaged_checkpoint_starts_its_trial_again(tmp_path, plan, record):
+    ledger = write_ledger(tmp_path, record)
+    params = Conductor(ledger, plan.space).peek().params
+    (tmp_path / "unfinished" / "1.safetensors").write_bytes(b"cut short")
+    trial, snapshot = begin(Conductor(ledger, plan.space))
+    assert (trial.params, snapshot) == (params, None)
 
 
 @pytest.mark.parametrize("writes", range(3))

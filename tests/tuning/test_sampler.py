@@ -86,3 +86,17 @@ def test_a_rebuilt_sampler_goes_on_as_the_first_would_have():
         rebuilt.tell(record)
     assert run(rebuilt, 5, score, first=12) == whole[11:]
     assert run(sampler_of(SPACE, seed=1), 1)[0].params != whole[0].params
+
+
+def test_tpe_ranks_pruned_trials_by_their_share_of_epochs():
+    """Long trials are stopped at the first rung, after more epochs than short ones that reach the last."""
+
+    def proposals(seed):
+        sampler = sampler_of({"epochs": [4, 100], "dropout": {"low": 0, "high": 0.9}}, seed=seed)
+        for number in range(40):
+            params = sampler.ask()
+            epochs = 2 if params["epochs"] == 4 else 10
+            sampler.tell(TrialRecord(number=number, state="pruned", params=params, epochs=epochs, score=0.6))
+            yield params["epochs"]
+
+    assert np.mean([np.array([*proposals(seed)])[10:] == 4 for seed in range(3)]) > 0.6

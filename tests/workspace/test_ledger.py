@@ -1,7 +1,10 @@
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 
 from adtune.errors import InputError
+from adtune.workspace.files import write_json
 from adtune.workspace.ledger import claiming, open_ledger, search_folder, write_ledger
 from adtune.workspace.ledger_records import Links, SearchRecord, TrialRecord
 from adtune.workspace.root import Workspace
@@ -59,3 +62,18 @@ def test_one_writer_for_a_name_and_links_only_while_it_runs(tmp_path):
         with pytest.raises(InputError, match="'first' is running already"), claiming(first.folder):
             pass
     assert (first.is_running(), first.links()) == (False, None)
+
+
+def test_a_winner_by_the_pooled_auc_keeps_its_place_and_weights_until_a_new_trial_beats_it(tmp_path):
+    first = add_search(Workspace(tmp_path), "old")
+    ledger = write_ledger(first.folder, replace(first.search, labels=[0, 1, 0, 1], folds=[0, 0, 1, 1]))
+    for number, pooled, values in [(1, 0.75, [0.2, 0.1, 0.9, 0.8]), (2, 0.875, [0.9, 0.1, 0.5, 0.5])]:
+        record = TrialRecord(number=number, state="complete", params={}, epochs=1, score=pooled)
+        weights = {"weight": np.ones(1)} if number == 2 else None
+        ledger.end_trial(record, np.column_stack([values, np.subtract(1, values)])[None], weights)
+        write_json(ledger.folder / "trials" / f"{number}.json", asdict(record))  # As 0.2.0 wrote it
+    ledger.tidy()
+    assert [trial.score for trial in ledger.trials()] == [1, 0.75]
+    assert ledger.winner().number == 2 and ledger.weights(2)
+    ledger.end_trial(replace(record, number=3, score=0.8), np.zeros((1, 4, 2)), weights)
+    assert ledger.winner().number == 3

@@ -1,0 +1,49 @@
+"""What has happened in the workspace, beside a search, that bears on its scores."""
+
+import logging
+from functools import cache
+
+from adtune.cohorts.changes import relabelled
+from adtune.cohorts.records import CV, TEST
+from adtune.cohorts.subjects import subject_key
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.files import DamagedFile
+from adtune.workspace.ledger import Ledger, search_folders
+from adtune.workspace.ledger_records import SearchRecord
+from adtune.workspace.root import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def count_other_searches(workspace: Workspace, search: SearchRecord) -> int:
+    """Those that have run a trial of the same task on any of its subjects, under whatever ids."""
+
+    @cache
+    def ids_and_scans(fingerprint: str) -> set[str]:
+        scans = load_cohort(workspace, fingerprint).task(search.task, CV).scans
+        return {subject_key(scan.subject) for scan in scans} | {scan.digest for scan in scans}
+
+    def shares_subjects(other: SearchRecord) -> bool:
+        same = other.cohort == search.cohort
+        return same or not ids_and_scans(other.cohort).isdisjoint(ids_and_scans(search.cohort))
+
+    count = 0
+    for folder in search_folders(workspace):
+        try:
+            ledger = Ledger(folder)
+            if folder.name != search.name and ledger.search.task == search.task and ledger.trial_numbers():
+                count += shares_subjects(ledger.search)
+        except DamagedFile as error:  # It must not cost this search its result.
+            log.warning(f"The search '{folder.name}' is counted as one on the same subjects. {error}")
+            count += 1
+    return count
+
+
+def relabelled_subjects(workspace: Workspace, search: SearchRecord) -> list[str]:
+    """Its subjects, on either side of the test line, to whom the latest import gives another diagnosis."""
+    current = load_cohort(workspace)
+    if current.fingerprint == search.cohort:
+        return []
+    cohort = load_cohort(workspace, search.cohort)
+    used = [scan for split in (CV, TEST) for scan in cohort.task(search.task, split).scans]
+    return sorted(relabelled(used, current.scans))
