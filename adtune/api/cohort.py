@@ -6,6 +6,7 @@ from pathlib import Path
 from adtune.cohorts.records import ScanRecord
 from adtune.cohorts.summary import CohortSummary, summarise_scans
 from adtune.errors import InputError
+from adtune.evaluation.confounding import cohort_warnings
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
 from adtune.workspace.files import replacing
 from adtune.workspace.root import PathLike, open_workspace
@@ -32,7 +33,9 @@ def summarise_cohort(stored: StoredCohort) -> CohortSummary:
         flagged=stored.flagged,
     )
     quality = {scan.source: scan.quality for scan in _worst_first(stored)}
-    return replace(summary, fingerprint=stored.fingerprint, quality=quality)
+    return replace(
+        summary, fingerprint=stored.fingerprint, quality=quality, confounding=cohort_warnings(stored.scans)
+    )
 
 
 def _worst_first(stored: StoredCohort) -> list[ScanRecord]:

@@ -2,19 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from adtune.api.cohort import summarise_cohort
 from adtune.cohorts.collection import gather
 from adtune.cohorts.frames import parse_window
+from adtune.cohorts.leakage import History
 from adtune.cohorts.planning import AUTO, BRAIN, Wishes
 from adtune.cohorts.records import first_scans
+from adtune.cohorts.scans import is_dynamic
 from adtune.cohorts.selection import MAX_DAYS, selection_of
+from adtune.cohorts.split_options import note_missed_size, with_requirements
 from adtune.cohorts.splits import SplitRule, draw_test_set
 from adtune.cohorts.summary import CohortSummary, summarise_scans
+from adtune.errors import InputError
+from adtune.evaluation.confounding import cohort_warnings
 from adtune.workspace.cohort_cache import ScanCache, importing
-from adtune.workspace.cohort_import import carry_out, plan_import, split_scans
-from adtune.workspace.cohort_store import load_history
+from adtune.workspace.cohort_changes import changes_to, planned_changes, replaced_cohort
+from adtune.workspace.cohort_import import Plan, carry_out, plan_import, split_scans
+from adtune.workspace.cohort_store import StoredCohort, check_cohorts, history_of
+from adtune.workspace.files import DamagedFile
 from adtune.workspace.root import PathLike, find_workspace
 
 
@@ -37,7 +46,7 @@ def import_cohort(
     voxel_size: float | None = None,
     test_fraction: float | None = None,
     cv_per_class: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     skip_unreadable: bool = False,
     dry_run: bool = False,
     workspace: PathLike | None = None,
@@ -46,12 +55,13 @@ def import_cohort(
 
     ``columns`` maps a role to a header (``{"subject": "Code"}``), ``labels`` a word to a diagnosis, and
     ``where`` a column to its allowed values. The other options are those of ``adtune import``.
+    One that cannot take effect is an error.
     """
     selection = selection_of(
         columns=columns, labels=labels, where=where, tracer=tracer, visits=visits, max_days=max_days,
         exclude=exclude,
     )  # fmt: skip
-    window = parse_window(frames) if frames else None
+    window = None if frames is None else parse_window(frames)
     wishes = Wishes(
         align=align,
         template=Path(template).expanduser() if template else None,
@@ -60,22 +70,51 @@ def import_cohort(
         window=window,
         assume_orientation=assume_orientation,
     )
-    rule = SplitRule(test_fraction, cv_per_class, seed)
-    home = find_workspace(workspace)
+    rule = SplitRule(test_fraction, cv_per_class, seed or 0)
+    home = find_workspace(workspace, to_import=True)
     collection = gather([tables] if isinstance(tables, str | os.PathLike) else tables, images, selection)
 
-    if dry_run:
-        history = load_history(home)
-        cache = ScanCache(home, writable=False)
+    with nullcontext(ScanCache(home, writable=False)) if dry_run else importing(home) as cache:
+        earlier, lost = check_cohorts(home)
+        if lost and dry_run:
+            raise next(iter(lost.values()))
+        history, before = history_of(earlier), replaced_cohort(home)
         plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
-        scans, repeats = split_scans(plan.scans, plan.views, rule, history)
-        skipped = [*plan.skipped, *repeats]
-        return summarise_scans(
-            scans, plan.recipe, synthetic=plan.synthetic, skipped=skipped, flagged=plan.flagged
-        )
-    with importing(home) as cache:
-        history = load_history(home)
-        plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
+        _check_preparation_options(plan, wishes, before)
+        if not lost:  # Or else the import must give a lost cohort again, which is the stricter check.
+            rule = with_requirements(
+                rule, plan.scans, [each.scans for each in earlier], seed_given=seed is not None
+            )
+        if dry_run:
+            return _dry_run(plan, rule, history, before)
         # An impossible split is refused now, and not after hours of registration.
-        draw_test_set(list(first_scans(plan.scans).values()), {}, rule)
-        return summarise_cohort(carry_out(plan, rule, history, cache))
+        listed = {scan.subject: scan.split for scan in plan.scans if scan.split}
+        draw_test_set(list(first_scans(plan.scans).values()), listed, rule)
+        stored = carry_out(plan, rule, history, cache)
+        note_missed_size(stored.scans, rule)
+        changes = changes_to(before, stored.scans, plan.recipe, synthetic=plan.synthetic) if before else None
+        return replace(summarise_cohort(stored), changes=changes)
+
+
+def _dry_run(plan: Plan, rule: SplitRule, history: History, before: StoredCohort | None) -> CohortSummary:
+    scans, repeats = split_scans(plan.scans, plan.views, rule, history)
+    note_missed_size(scans, rule)
+    summary = summarise_scans(
+        scans, plan.recipe, synthetic=plan.synthetic, skipped=[*plan.skipped, *repeats], flagged=plan.flagged
+    )
+    changes = planned_changes(before, scans, plan) if before else None
+    return replace(summary, confounding=cohort_warnings(scans), changes=changes)
+
+
+def _check_preparation_options(plan: Plan, wishes: Wishes, before: StoredCohort | None) -> None:
+    if wishes.template and not plan.recipe.template:
+        raise InputError(
+            f"--template {wishes.template} has no effect, since the scans do not fit it and stay on their "
+            "own grid. Drop it, or give --align register if they show the whole brain."
+        )
+    # Dropping frames that the cohort was prepared with would give another cohort, and strand its searches.
+    with suppress(DamagedFile):
+        if before and before.preparation.recipe.window == wishes.window:
+            return
+    if wishes.window and not any(is_dynamic(Path(scan.source)) for scan in plan.scans):
+        raise InputError("--frames has no effect, since no scan has several time frames. Drop it.")

@@ -9,6 +9,7 @@ from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
 
 if TYPE_CHECKING:
+    from adtune.cohorts.changes import Changes
     from adtune.cohorts.records import Note
     from adtune.cohorts.summary import CohortSummary, Group
 
@@ -56,6 +57,36 @@ def show_cohort(summary: "CohortSummary") -> None:
     skipped = set(summary.skipped)
     _show_notes("Left out", summary.skipped)
     _show_notes("Flagged, but kept", [note for note in summary.flagged if note not in skipped])
+    if summary.changes:
+        _show_changes(summary.changes, done=summary.fingerprint is not None)
+    for warning in summary.confounding:
+        results.print(warning)
+
+
+def _show_changes(changes: "Changes", *, done: bool) -> None:
+    if changes.unchanged:
+        results.print(f"Nothing {'changed' if done else 'would change'}: this is the same cohort as before.")
+        return
+    results.print(
+        f"This {'replaces' if done else 'would replace'} cohort {changes.replaces}. Subjects: "
+        f"{len(changes.added)} added, {len(changes.removed)} removed, {len(changes.relabelled)} relabelled."
+    )
+    kinds = {
+        "Added": changes.added,
+        "Removed": changes.removed,
+        "With another diagnosis": changes.relabelled,
+        "With another id": changes.renamed,
+        "With added, removed or changed scans": changes.scans,
+        "With another age, sex or site": changes.details,
+    }
+    for kind, subjects in kinds.items():
+        if subjects:
+            more = f" and {len(subjects) - _SOURCES_SHOWN} more" if len(subjects) > _SOURCES_SHOWN else ""
+            results.print(f"  {kind}: {', '.join(subjects[:_SOURCES_SHOWN])}{more}")
+    if changes.preparation:
+        results.print("  The preparation differs: the grid, alignment, template, reference region or frames.")
+    if changes.searches:
+        results.print(f"Searches that stay tied to their earlier cohort: {', '.join(changes.searches)}.")
 
 
 def _age(group: "Group") -> str:

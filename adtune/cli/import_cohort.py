@@ -10,7 +10,8 @@ from typer import Option
 from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
-from adtune.cli.pairs import Texts, parse_pairs, parse_subset
+from adtune.cli.pairs import Texts, parse_subset
+from adtune.cli.table_options import parse_mapping
 from adtune.cohorts.selection import MAX_DAYS
 
 
@@ -54,7 +55,7 @@ def import_cohort(
     cv_per_class: Annotated[
         int | None, Option(metavar="N", help="Seal all but N of each class. The papers used 90.")
     ] = None,
-    seed: Annotated[int, Option(help="Draws the test set.")] = 0,
+    seed: Annotated[int | None, Option(metavar="N", help="Draws the test set. Default: 0.")] = None,
     skip_unreadable: Annotated[
         bool, Option("--skip-unreadable", help="Leave missing or damaged files out, and go on.")
     ] = False,
@@ -72,8 +73,8 @@ def import_cohort(
     summary = import_cohort(
         tables,
         images=images,
-        columns=dict(parse_pairs("--column", column)),
-        labels=dict(parse_pairs("--label", label)),
+        columns=parse_mapping("--column", column),
+        labels=parse_mapping("--label", label),
         where=parse_subset(where),
         tracer=tracer,
         visits=visits,

@@ -13,6 +13,7 @@ from adtune.cohorts.discovery import find_scans, read_name, without_subject
 from adtune.cohorts.records import Findings, Note, ScanError
 from adtune.cohorts.rows import Row
 from adtune.cohorts.subjects import subject_key
+from adtune.errors import InputError
 
 _EXCLUDED = "--exclude leaves it out"
 
@@ -47,6 +48,7 @@ def listed_candidates(
     rows: Sequence[Row], images: Path | None, exclude: Sequence[str], findings: Findings
 ) -> list[Candidate]:
     """The files in the rows' path column."""
+    _check_exclude(exclude, [row.path for row in rows], "in the path column")
     candidates = []
     for row in rows:
         path = _locate(images or row.table.path.parent, row.path)
@@ -56,7 +58,25 @@ def listed_candidates(
             findings.skip(path, _EXCLUDED)
         else:
             candidates.append(Candidate(path, row.path, row.subject, row.key, row.visit, row.day, row))
+    if images and candidates and not any(_depends_on(candidate, images) for candidate in candidates):
+        raise InputError(
+            f"--images {images} has no effect, since the table gives full paths, all outside that folder. "
+            "Drop it, or give the paths from that folder."
+        )
     return candidates
+
+
+def _depends_on(candidate: Candidate, images: Path) -> bool:
+    return candidate.path.is_relative_to(images) or candidate.path.resolve().is_relative_to(images.resolve())
+
+
+def _check_exclude(exclude: Sequence[str], names: Sequence[str], place: str) -> None:
+    for text in exclude:
+        if any(names) and not any(_is_excluded(name, [text]) for name in names):
+            raise InputError(
+                f"--exclude {text} has no effect, since no scan has that text in its path {place}. "
+                "Drop it, or correct it."
+            )
 
 
 def _is_excluded(name: str, exclude: Sequence[str]) -> bool:
@@ -81,7 +101,9 @@ def found_candidates(
         if row.image:
             by_image[row.image].append(row)
     candidates = []
-    for path in find_scans(root):
+    paths = list(find_scans(root))
+    _check_exclude(exclude, [str(path.relative_to(root)) for path in paths], f"below {root}")
+    for path in paths:
         relative = path.relative_to(root)
         if _is_excluded(str(relative), exclude):
             findings.skip(path, _EXCLUDED)

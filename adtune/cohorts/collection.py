@@ -11,12 +11,12 @@ from adtune.cohorts.candidates import Candidate, found_candidates, listed_candid
 from adtune.cohorts.joining import Joined, join
 from adtune.cohorts.records import Findings, LabelledScan, Note, ScanError, refuse
 from adtune.cohorts.rows import Row
-from adtune.cohorts.selection import ALL, BASELINE, Selection
+from adtune.cohorts.selection import ALL, BASELINE, MAX_DAYS, Selection
 from adtune.cohorts.study import read_study
 from adtune.cohorts.subjects import ADNI_ID, adni_site, subject_name
 from adtune.cohorts.tracers import keep_one_tracer
 from adtune.cohorts.versions import best_version, level_of
-from adtune.cohorts.visits import is_follow_up, is_same_visit, months, visit_order
+from adtune.cohorts.visits import is_follow_up, is_same_visit, visit_order
 from adtune.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,10 @@ def gather(
     chosen = [each for key in sorted(joined_of) for each in _choose(joined_of[key], selection, findings)]
     if not chosen and not findings.problems:
         raise InputError(_nothing_left(findings.skipped, listed=bool(listing)))
+    if not findings.problems:
+        _check_max_days([each for scans in joined_of.values() for each in scans], selection.max_days)
+        if selection.visits == BASELINE:
+            _check_baselines([joined for joined, _ in chosen])
     if not listing:
         _report_choices([joined.candidate for joined, _ in chosen], selection)
     return Collection(
@@ -81,6 +85,29 @@ def gather(
         tuple(findings.problems),
         any(row.synthetic for row in rows),
     )
+
+
+def _check_max_days(scans: Sequence[Joined], max_days: int) -> None:
+    """Refuse a limit that is never applied, unless the dates that are joined keep to it anyway."""
+    if max_days == MAX_DAYS or any(scan.by_date or scan.days_after_baseline is not None for scan in scans):
+        return
+    longest = max((gap for scan in scans for gap in scan.gaps), default=None)
+    if longest is None or longest > max_days:
+        raise InputError(
+            f"--max-days {max_days} has no effect, since no scan is joined to its diagnosis by date: "
+            "each has its own row, or one of the same visit. Drop it."
+        )
+
+
+def _check_baselines(chosen: Sequence[Joined]) -> None:
+    undated: dict[str, Path] = {}
+    for scan in chosen:
+        file = scan.candidate.path
+        if not (scan.visit or scan.day) and undated.setdefault(scan.candidate.key, file) != file:
+            raise InputError(
+                f"--visits baseline cannot choose among the scans of {scan.candidate.subject}, since they "
+                "have no visit or date. Add a column of visits or dates to the table, or drop it."
+            )
 
 
 def _choose(scans: list[Joined], selection: Selection, findings: Findings) -> list[tuple[Joined, str]]:
@@ -127,7 +154,7 @@ def _by_visit(scans: list[Joined]) -> list[list[Joined]]:
 def _is_follow_up(scan: Joined, max_days: int) -> bool:
     if is_follow_up(scan.visit, adni=bool(ADNI_ID.fullmatch(scan.candidate.subject))):
         return True
-    return months(scan.visit) is None and scan.is_long_after_baseline(max_days)
+    return (scan.days_after_baseline or 0) > max_days
 
 
 def _diagnose(scan: Joined, baseline: bool, selection: Selection, findings: Findings) -> str:

@@ -61,6 +61,11 @@ def read_series(path: Path, window: Window | None) -> nibabel.Nifti1Image:
         raise ScanError(path, f"its DICOM files cannot be read ({str(error).splitlines()[-1]}).") from error
 
 
+def count_frames(path: Path) -> int:
+    """Of a series that can be read."""
+    return len(_levels(path, [_slice_in(file) for file in filter(is_dicom, series_files(path))])[0])
+
+
 def is_dicom(file: Path) -> bool:
     with file.open("rb") as content:
         return content.read(132)[128:] == b"DICM" and file.name != "DICOMDIR"

@@ -17,11 +17,15 @@ from adtune.cohorts.visits import days_since_entry, is_same_visit, months, visit
 
 @dataclass(frozen=True, eq=False)
 class Joined:
-    """A scan, the rows of its own visit, and all its subject's rows."""
+    """A scan, the rows of its own visit, and all its subject's rows.
+
+    ``by_date`` says whether rows were looked for by their distance in time.
+    """
 
     candidate: Candidate
     visit_rows: Sequence[Row]
     subject_rows: Sequence[Row]
+    by_date: bool
 
     @property
     def visit(self) -> str:
@@ -61,9 +65,20 @@ class Joined:
                 return False
         return True
 
-    def is_long_after_baseline(self, max_days: int) -> bool:
+    @property
+    def days_after_baseline(self) -> int | None:
+        """By the dates. None if they are missing, or the visit's code says it already."""
         baselines = [row.day for row in self.subject_rows if row.day and months(row.visit) == 0]
-        return bool(self.day and baselines and (self.day - max(baselines)).days > max_days)
+        if self.day and baselines and months(self.visit) is None:
+            return (self.day - max(baselines)).days
+        return None
+
+    @property
+    def gaps(self) -> list[int]:
+        """The days between the scan and each dated row that was joined to it."""
+        joined = [row for row in self.visit_rows if row is not self.candidate.row]
+        gaps = (_days_apart(row, self.candidate.visit, self.candidate.day) for row in joined)
+        return [gap for gap in gaps if gap is not None]
 
 
 def join(candidate: Candidate, subject_rows: Sequence[Row], selection: Selection) -> Joined:
@@ -74,26 +89,32 @@ def join(candidate: Candidate, subject_rows: Sequence[Row], selection: Selection
         # A row that lists a file describes that file alone.
         if not row.path and not (own and row.table is own.table) and not (own and own.image and row.image):
             tables[row.table.path].append(row)
-    matched = [row for rows in tables.values() for row in _visit_rows(candidate, rows, selection)]
-    return Joined(candidate, [own, *matched] if own else matched, subject_rows)
+    found = [_visit_rows(candidate, rows, selection) for rows in tables.values()]
+    matched = [row for rows, _ in found for row in rows]
+    return Joined(
+        candidate, [own, *matched] if own else matched, subject_rows, any(dated for _, dated in found)
+    )
 
 
-def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> list[Row]:
+def _visit_rows(candidate: Candidate, rows: list[Row], selection: Selection) -> tuple[list[Row], bool]:
+    """One table's rows for the scan, and whether dates were compared to find them."""
     rows = [row for row in rows if row.visit or row.day]
     if not candidate.visit and not candidate.day:
         # It could be any visit's scan. That is harmless as long as they all agree.
         rows.sort(key=lambda row: (visit_order(row.visit), row.day or date.max))
-        return [row for row in rows if all(_satisfies(row, column, selection) for column in selection.where)]
+        return [
+            row for row in rows if all(_satisfies(row, each, selection) for each in selection.where)
+        ], False
     same = [row for row in rows if is_same_visit((row.visit, candidate.visit), (row.day, candidate.day))]
     if months(candidate.visit) == 0 and not any(row.label for row in same):
         same = [row for row in rows if months(row.visit) == 0]
     if any(row.label for row in same):
-        return same
+        return same, False
     day = candidate.day or next((row.day for row in same if row.day), None)
     gaps = {row: gap for row in rows if (gap := _days_apart(row, candidate.visit, day)) is not None}
     same = same or _nearest(gaps, selection.max_days)
     diagnosed = _nearest({row: gap for row, gap in gaps.items() if row.label}, selection.max_days)
-    return same + [row for row in diagnosed if row not in same]
+    return same + [row for row in diagnosed if row not in same], bool(gaps)
 
 
 def _days_apart(row: Row, visit: str, day: date | None) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from adtune.cohorts.columns import plain
 from adtune.cohorts.values import run_together, tidy_word
-from adtune.errors import InputError
+from adtune.errors import InputError, suggestion
 from adtune.tasks import DIAGNOSES
 
 _WORDS = {
@@ -27,12 +27,26 @@ _CHANGES = {
 
 def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
     """The user's mapping, from a word without case to a diagnosis, or to "" for a word that is left out."""
-    checked = {}
+    checked: dict[str, str] = {}
     for word, name in labels.items():
         if plain(name) not in (*_DIAGNOSIS_OF, *_LEFT_OUT):
             raise InputError(f"--label {word}={name}: the right side must be {', '.join(DIAGNOSES)} or none.")
-        checked[_spelling(str(word))] = _DIAGNOSIS_OF.get(plain(name), "")
+        diagnosis = _DIAGNOSIS_OF.get(plain(name), "")
+        if checked.setdefault(_spelling(str(word)), diagnosis) != diagnosis:
+            raise InputError(f"--label gives '{word}' two meanings. Keep one.")
     return checked
+
+
+def check_labels_occur(labels: Mapping[str, str], cells: set[str]) -> None:
+    """Refuse a mapped word that is in none of the diagnosis columns' ``cells``."""
+    words = {_spelling(cell) for cell in cells}
+    words |= {_state(word) for word in words}
+    for word, name in labels.items():
+        if cells and _spelling(str(word)) not in words:
+            raise InputError(
+                f"--label {word}={name} has no effect, since no row has the diagnosis '{word}'. "
+                f"Drop it, or correct it. {suggestion(str(word), sorted(cells)[:50])}"
+            )
 
 
 def known_codes(column: str, headers: set[str], cells: set[str]) -> Mapping[str, str] | None:
@@ -57,11 +71,14 @@ def diagnosis_of(label: str, labels: Mapping[str, str], codes: Mapping[str, str]
                 f"the diagnosis code {word} has no known meaning. Map it, as in --label {word}=AD."
             )
         return codes.get(word, "")
-    # In ADNIMERGE's "MCI to Dementia", the right side is the state at the visit.
-    before, _, state = word.partition(" to ")
-    if state and before in _DIAGNOSIS_OF:
-        word = state
+    word = _state(word)
     return labels.get(word, _DIAGNOSIS_OF.get(run_together(word), ""))
+
+
+def _state(word: str) -> str:
+    """In ADNIMERGE's "MCI to Dementia", the right side is the state at the visit."""
+    before, _, state = word.partition(" to ")
+    return state if state and before in _DIAGNOSIS_OF else word
 
 
 def _spelling(label: str) -> str:

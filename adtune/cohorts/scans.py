@@ -81,6 +81,12 @@ def read_scan(path: Path, window: Window | None = None) -> RawScan:
     return RawScan(upright, grid, stored, oriented, synthetic)
 
 
+def is_dynamic(path: Path) -> bool:
+    """Whether a scan that can be read has several time frames. Only headers are read."""
+    frames = dicom.count_frames(path) if dicom.is_series(path) else math.prod(_open(path, None).shape[3:])
+    return frames > 1
+
+
 def files_of(path: Path) -> list[Path]:
     """Every existing file that reading ``path`` may depend on."""
     try:

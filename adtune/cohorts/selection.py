@@ -30,6 +30,8 @@ class Selection:
             raise InputError(
                 f"Unknown --visits '{self.visits}'. {suggestion(self.visits or '', [BASELINE, ALL])}"
             )
+        if self.tracer is not None and not self.tracer.strip():
+            raise InputError("--tracer is empty. Give a name, such as FDG.")
         if self.max_days < 0:
             raise InputError(f"--max-days must not be negative, and is {self.max_days}.")
 

@@ -1,6 +1,7 @@
 """Dividing subjects into a test set and folds that are alike in diagnosis, age, sex and site."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,11 +17,16 @@ _SWAPS_PER_SUBJECT = 25
 
 @dataclass(frozen=True)
 class SplitRule:
-    """The test set is a fraction of each class, or else whoever is left after ``cv_per_class``."""
+    """The test set is a fraction of each class, or else whoever is left after ``cv_per_class``.
+
+    A draw is refused if it misses a ``required_size``, or leaves a ``required_seed`` nothing to choose.
+    """
 
     test_fraction: float | None = None
     cv_per_class: int | None = None
     seed: int = 0
+    required_size: bool = False
+    required_seed: bool = False
 
     def __post_init__(self) -> None:
         if self.test_fraction is not None and self.cv_per_class is not None:
@@ -31,6 +37,13 @@ class SplitRule:
             raise InputError(f"--cv-per-class must be at least {FOLDS}, not {self.cv_per_class}.")
         if self.seed < 0:
             raise InputError(f"--seed must not be negative, and is {self.seed}.")
+
+    @property
+    def size_option(self) -> str:
+        """As the user gave it. Empty if they did not."""
+        if self.cv_per_class is not None:
+            return f"--cv-per-class {self.cv_per_class}"
+        return "" if self.test_fraction is None else f"--test-fraction {self.test_fraction:g}"
 
     def test_size(self, diagnosis: str, subjects: int) -> int:
         if self.cv_per_class is None:
@@ -69,13 +82,54 @@ def draw_test_set(
     subjects: Sequence[LabelledScan], settled: Mapping[str, str], rule: SplitRule
 ) -> dict[str, str]:
     """Each subject's side of the test line, given their first scan. Those already ``settled`` stay put."""
-    random = np.random.default_rng(rule.seed)
+    sides = draw_sides(subjects, settled, rule.test_size, rule.seed)
+    why = (
+        f"{len(settled)} of {len(sides)} subjects have their side from an earlier import or the split column"
+    )
+    remedy = "Drop it, or draw a new test set in a new workspace, without a split column."
+    if rule.required_size and (missed := missed_sizes(subjects, sides, rule)):
+        raise InputError(f"{rule.size_option} cannot be met, since {why}. {missed} {remedy}")
+    if rule.required_seed and not had_choice(subjects, settled, sides):
+        cause = (
+            f"{why}. {remedy}" if settled else "each class is wholly on one side of the test line. Drop it."
+        )
+        raise InputError(f"--seed {rule.seed} has nobody to draw, since {cause}")
+    return sides
+
+
+def missed_sizes(subjects: Sequence[LabelledScan], sides: Mapping[str, str], rule: SplitRule) -> str:
+    """A sentence on the classes whose test set has another size than the rule's. Empty if there are none."""
+    sealed = Counter(scan.diagnosis for scan in subjects if sides[scan.subject] == TEST)
+    sizes = Counter(scan.diagnosis for scan in subjects)
+    missed = ", ".join(
+        f"{sealed[diagnosis]} {diagnosis} instead of {wanted}"
+        for diagnosis in DIAGNOSES
+        if sizes[diagnosis] and (wanted := rule.test_size(diagnosis, sizes[diagnosis])) != sealed[diagnosis]
+    )
+    return missed and f"That leaves a test set with {missed}."
+
+
+def had_choice(
+    subjects: Sequence[LabelledScan], settled: Mapping[str, str], sides: Mapping[str, str]
+) -> bool:
+    """Whether the seed mattered: of some class, newcomers went to both sides."""
+    drawn = {(scan.diagnosis, sides[scan.subject]) for scan in subjects if scan.subject not in settled}
+    return any({(diagnosis, CV), (diagnosis, TEST)} <= drawn for diagnosis in DIAGNOSES)
+
+
+def draw_sides(
+    subjects: Sequence[LabelledScan],
+    settled: Mapping[str, str],
+    test_size: Callable[[str, int], int],
+    seed: int,
+) -> dict[str, str]:
+    random = np.random.default_rng(seed)
     sides = {}
     for diagnosis in DIAGNOSES:
         members = [scan for scan in subjects if scan.diagnosis == diagnosis]
         if not members:
             continue
-        wanted = rule.test_size(diagnosis, len(members))
+        wanted = test_size(diagnosis, len(members))
         sealed = np.array([settled.get(scan.subject) == TEST for scan in members], dtype=np.int64)
         free = np.flatnonzero([scan.subject not in settled for scan in members])
         sealed[random.permutation(free)[: max(wanted - sealed.sum(), 0)]] = 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adtune.cohorts.columns import check_roles, plain
-from adtune.cohorts.labels import check_labels
+from adtune.cohorts.labels import check_labels, check_labels_occur
 from adtune.cohorts.records import Findings, Note
 from adtune.cohorts.rows import Row, read_rows
 from adtune.cohorts.selection import Selection
@@ -28,6 +28,8 @@ def read_study(paths: Sequence[Path], selection: Selection, findings: Findings) 
         rows += read_rows(table, labels, set(map(plain, selection.where)), findings)
     if not findings.problems:
         _check_where(rows, selection)
+        cells = {label.text for row in rows for label in (row.label, row.group) if label}
+        check_labels_occur(selection.labels, cells)
     findings.problems += _subjects_on_both_sides(rows)
     return rows
 
@@ -48,6 +50,13 @@ def _check_headers(tables: Sequence[Table], selection: Selection) -> None:
             raise InputError(
                 f"There is no column '{column}' in {names}. {suggestion(column, headers.values())}"
             )
+    if visit := selection.columns.get("visit"):
+        having = [table for table in tables if table.columns.get("visit") == [plain(visit)]]
+        if all("days" in table.columns for table in having):
+            raise InputError(
+                f"--column visit={visit} has no effect, since {having[0].path.name} names its visits by "
+                "their days since entry. Drop it, or remove the column of days."
+            )
     if not any({"diagnosis", "group"} & set(table.columns) for table in tables):
         raise InputError(
             f"There is no diagnosis column in {names}, among: {', '.join(headers.values())[:300]}. "
@@ -57,10 +66,11 @@ def _check_headers(tables: Sequence[Table], selection: Selection) -> None:
 
 def _check_where(rows: Sequence[Row], selection: Selection) -> None:
     for column, values in selection.where.items():
-        cells = sorted({row.cells.get(plain(column), "") for row in rows} - {""})
+        cells = {row.cells[plain(column)] for row in rows if plain(column) in row.cells}
         for value in values:
-            if value and not any(same_value(cell, value) for cell in cells):
-                raise InputError(f"--where: no row has {column}={value}. {suggestion(value, cells[:50])}")
+            if not any(same_value(cell, value) for cell in cells):
+                known = sorted(cells - {""})[:50]
+                raise InputError(f"--where: no row has {column}={value}. {suggestion(value, known)}")
 
 
 def _subjects_on_both_sides(rows: Sequence[Row]) -> list[Note]:

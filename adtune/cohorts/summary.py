@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from adtune.cohorts.changes import Changes
 from adtune.cohorts.planning import describe
 from adtune.cohorts.recipe import Recipe
 from adtune.cohorts.records import CV, TEST, LabelledScan, Note, first_scans
@@ -26,7 +27,11 @@ class Group:
 
 @dataclass(frozen=True)
 class CohortSummary:
-    """``fingerprint`` is None after a dry run. ``quality`` is each scan's score by its file, worst first."""
+    """``fingerprint`` is None after a dry run. ``quality`` is each scan's score by its file, worst first.
+
+    ``confounding`` warns if site, or age and sex, predict the diagnosis. ``changes`` is what an import
+    changes in the cohort before it, if there is one.
+    """
 
     subjects: int
     scans: int
@@ -42,6 +47,8 @@ class CohortSummary:
     fingerprint: str | None = None
     quality: dict[str, float] | None = None
     contact_sheet: str | None = None
+    confounding: list[str] = field(default_factory=list)
+    changes: Changes | None = None
 
 
 def summarise_scans(

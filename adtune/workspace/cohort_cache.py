@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -16,13 +17,15 @@ from adtune.cohorts.grids import Grid
 from adtune.cohorts.recipe import Recipe, UnusableScan, is_blank
 from adtune.cohorts.scans import files_of, read_scan
 from adtune.errors import InputError
-from adtune.workspace.cohort_store import volume_path
-from adtune.workspace.files import replacing
+from adtune.workspace.arrays import read_arrays
+from adtune.workspace.cohort_store import read_volume, volume_digest, volume_path
+from adtune.workspace.files import DamagedFile, reading, replacing
 from adtune.workspace.root import Workspace
 
 _RELEASE = version("adtune")
 
 Arrays = dict[str, np.ndarray]
+Known = TypeVar("Known")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +67,13 @@ class ScanCache:
                 view=duplicates.view(scan.volume),
             )
 
-        entry = self._remembered(self._entry(path, str(window)), look)
-        grid = Grid(tuple(entry["shape"].tolist()), entry["affine"])
-        return Survey(
-            grid, bool(entry["blank"]), bool(entry["oriented"]), bool(entry["synthetic"]), entry["view"]
-        )
+        def understand(entry: Arrays) -> Survey:
+            grid = Grid(tuple(entry["shape"].tolist()), entry["affine"])
+            return Survey(
+                grid, bool(entry["blank"]), bool(entry["oriented"]), bool(entry["synthetic"]), entry["view"]
+            )
+
+        return self._remembered(self._entry(path, str(window)), look, understand)
 
     def prepare(self, path: Path, recipe: Recipe) -> StoredScan:
         """Raises ``UnusableScan`` as the recipe does, also from memory."""
@@ -79,16 +84,25 @@ class ScanCache:
                 scan = recipe.apply(path, read_scan(path, recipe.window))
             except UnusableScan as error:
                 return _arrays(failure=error.note.reason)
-            digest = hashlib.sha256(scan.volume.data).hexdigest()[:32]
-            self._write(volume_path(self.workspace, digest), lambda file: np.save(file, scan.volume))
+            digest = volume_digest(scan.volume)
+            if not self._has_volume(digest):
+                self._write(volume_path(self.workspace, digest), lambda file: np.save(file, scan.volume))
             return _arrays(digest=digest, signature=scan.signature, registered=scan.registered)
 
-        entry = self._remembered(self._entry(path, recipe.digest), work)
-        if "failure" in entry:
-            raise UnusableScan(path, str(entry["failure"]))
-        if not volume_path(self.workspace, str(entry["digest"])).exists():
-            entry = work()
-        return StoredScan(str(entry["digest"]), entry["signature"], bool(entry["registered"]))
+        def understand(entry: Arrays) -> StoredScan:
+            if "failure" in entry:
+                raise UnusableScan(path, str(entry["failure"]))
+            if self.writable:
+                read_volume(self.workspace, str(entry["digest"]))
+            return StoredScan(str(entry["digest"]), entry["signature"], bool(entry["registered"]))
+
+        return self._remembered(self._entry(path, recipe.digest), work, understand)
+
+    def _has_volume(self, digest: str) -> bool:
+        with suppress(DamagedFile):
+            read_volume(self.workspace, digest)
+            return True
+        return False
 
     def _entry(self, path: Path, purpose: str) -> Path:
         # The time of the last change of status also catches a copy that kept its time of modification.
@@ -98,19 +112,23 @@ class ScanCache:
         key = hashlib.sha256(ascii((_RELEASE, purpose, str(path), stamps)).encode()).hexdigest()[:32]
         return self.workspace.root / "imports" / f"{key}.npz"
 
-    def _remembered(self, entry: Path, compute: Callable[[], Arrays]) -> Arrays:
-        if entry.exists():
-            with np.load(entry) as stored:
-                return dict(stored)
+    def _remembered(
+        self, entry: Path, compute: Callable[[], Arrays], understand: Callable[[Arrays], Known]
+    ) -> Known:
+        """The work is done again if its entry, or the volume that this names, is missing or damaged."""
+        with suppress(DamagedFile), reading(entry):
+            return understand(read_arrays(entry))
         arrays = compute()
         self._write(entry, lambda file: np.savez(file, allow_pickle=False, **arrays))
-        return arrays
+        return understand(arrays)
 
     def _write(self, path: Path, save: Callable[[Path], None]) -> None:
-        if self.writable and not path.exists():
+        if self.writable:
+            is_new = not path.exists()
             with replacing(path) as partial:
                 save(partial)
-            self.written.append(path)
+            if is_new:
+                self.written.append(path)
 
 
 def _arrays(**values: object) -> Arrays:

@@ -1,5 +1,6 @@
 """The cohorts of a workspace. Each is kept for good, so that earlier searches stay tied to theirs.
 
+workspace.json                         the fingerprints of all imports
 cohorts/current.json                   the fingerprint of the latest import
 cohorts/FINGERPRINT/cohort.json        its scans, and what was skipped or flagged
 cohorts/FINGERPRINT/signatures.npy     one signature for each of those scans
@@ -11,23 +12,36 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from adtune.cohorts.duplicates import SIGNATURE_SHAPE
 from adtune.cohorts.leakage import History
-from adtune.cohorts.records import Note, ScanRecord, TaskCohort, task_cohort
-from adtune.cohorts.subjects import ADNI_ID
-from adtune.errors import InputError
-from adtune.workspace.files import read_json, write_json
+from adtune.cohorts.records import CV, TEST, Note, ScanRecord, TaskCohort, task_cohort
+from adtune.cohorts.subjects import ADNI_ID, subject_key
+from adtune.tasks import DIAGNOSES
+from adtune.workspace.arrays import read_array, read_arrays
+from adtune.workspace.cohort_index import (
+    all_fingerprints,
+    cohorts_folder,
+    current_fingerprint,
+    make_current,
+    opened_subjects,
+)
+from adtune.workspace.files import DamagedFile, read_json, reading, replacing, write_json
 from adtune.workspace.root import Workspace
 
 if TYPE_CHECKING:
     from adtune.cohorts.preparation import Preparation
+
+_REPEAT = "Restore it from a backup, or repeat the import that made it, with the same tables and options."
+_START_ANEW = "Failing that, import into a new workspace."
+
+Record = TypeVar("Record", ScanRecord, Note)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +60,7 @@ class StoredCohort:
 
     @property
     def folder(self) -> Path:
-        return _cohorts(self.workspace) / self.fingerprint
+        return cohorts_folder(self.workspace) / self.fingerprint
 
     @property
     def adni(self) -> bool:
@@ -54,9 +68,20 @@ class StoredCohort:
 
     @cached_property
     def preparation(self) -> "Preparation":
+        from adtune.cohorts.planning import describe
         from adtune.cohorts.preparation import Preparation
 
-        return Preparation.load(self.folder)
+        arrays = self.folder / "preparation.npz"
+        with reading(arrays, _REPEAT):
+            _require("typical" in read_arrays(arrays))
+        with reading(self.folder / "preparation.json", _REPEAT):
+            preparation = Preparation.load(self.folder)
+            _require(
+                preparation.grid.shape == self.shape and np.array_equal(preparation.grid.affine, self.affine)
+            )
+            _require(np.isfinite([preparation.typical.correlation, preparation.typical.spread]).all())
+            describe(preparation.recipe)
+        return preparation
 
     def task(self, task: str, split: str) -> TaskCohort[ScanRecord]:
         return task_cohort((scan for scan in self.scans if scan.split == split), task)
@@ -70,12 +95,23 @@ class StoredCohort:
 
     def signatures(self, records: Iterable[ScanRecord]) -> np.ndarray:
         positions = {scan.digest: position for position, scan in enumerate(self.scans)}
-        stored = np.load(self.folder / "signatures.npy", mmap_mode="r")
-        return np.array(stored[[positions[record.digest] for record in records]])
+        path = self.folder / "signatures.npy"
+        with reading(path, _REPEAT):
+            stored = read_array(path)
+            _require(stored.shape == (len(self.scans), *SIGNATURE_SHAPE) and stored.dtype == np.float32)
+            lengths = np.einsum("nvs,nvs->nv", stored, stored)
+            _require(stored.any() and (np.isclose(lengths, 1, atol=1e-4) | (lengths == 0)).all())
+        return stored[[positions[record.digest] for record in records]]
 
 
-def _cohorts(workspace: Workspace) -> Path:
-    return workspace.root / "cohorts"
+def _require(condition: object) -> None:
+    """Inside ``reading``, for content that loads but is not what was stored."""
+    if not condition:
+        raise ValueError("unexpected content")
+
+
+def volume_digest(volume: np.ndarray) -> str:
+    return hashlib.sha256(volume.data).hexdigest()[:32]
 
 
 def volume_path(workspace: Workspace, digest: str) -> Path:
@@ -84,49 +120,83 @@ def volume_path(workspace: Workspace, digest: str) -> Path:
 
 def read_volume(workspace: Workspace, digest: str) -> np.ndarray:
     path = volume_path(workspace, digest)
-    try:
-        return np.load(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(
-            f"The stored scan {path} is missing or damaged. Delete it and import again."
-        ) from error
+    with reading(path, _REPEAT):
+        volume = read_array(path)
+        _require(volume.ndim == 3 and volume.dtype == np.float32 and volume_digest(volume) == digest)
+    return volume
 
 
 def load_cohort(workspace: Workspace, fingerprint: str | None = None) -> StoredCohort:
     """The current cohort, or an earlier one. No scan is read."""
-    current = _cohorts(workspace) / "current.json"
-    if fingerprint is None and not current.is_file():
-        raise InputError(f"{workspace.root} has no cohort yet. Run 'adtune import TABLE' to its end.")
-    fingerprint = fingerprint or read_json(current)["fingerprint"]
-    path = _cohorts(workspace) / fingerprint / "cohort.json"
-    if not path.is_file():
-        raise InputError(
-            f"The cohort {fingerprint} is missing from {workspace.root}. Import its table again."
+    fingerprint = fingerprint or current_fingerprint(workspace)
+    path = cohorts_folder(workspace) / fingerprint / "cohort.json"
+    with reading(path, _REPEAT):
+        content = read_json(path)
+        cohort = StoredCohort(
+            workspace=workspace,
+            fingerprint=fingerprint,
+            synthetic=content["synthetic"],
+            shape=tuple(map(int, content["shape"])),
+            affine=np.array(content["affine"], dtype=float).reshape(4, 4),
+            scans=_records(ScanRecord, content["scans"]),
+            rejected=_records(ScanRecord, content["rejected"]),
+            skipped=_records(Note, content["skipped"]),
+            flagged=_records(Note, content["flagged"]),
         )
-    content = read_json(path)
-    return StoredCohort(
-        workspace=workspace,
-        fingerprint=fingerprint,
-        synthetic=content["synthetic"],
-        shape=tuple(content["shape"]),
-        affine=np.array(content["affine"]),
-        scans=tuple(ScanRecord(**scan) for scan in content["scans"]),
-        rejected=tuple(ScanRecord(**scan) for scan in content["rejected"]),
-        skipped=tuple(Note(**note) for note in content["skipped"]),
-        flagged=tuple(Note(**note) for note in content["flagged"]),
-    )
+        _require(cohort.scans and len(cohort.shape) == 3 and isinstance(cohort.synthetic, bool))
+        _require(all(scan.split in (CV, TEST) and scan.diagnosis in DIAGNOSES for scan in cohort.scans))
+    return cohort
+
+
+def _records(kind: type[Record], stored: Any) -> tuple[Record, ...]:
+    records = tuple(kind(**each) for each in stored)
+    for field in fields(kind):
+        expected: Any = field.type
+        _require(all(isinstance(getattr(record, field.name), expected) for record in records))
+    return records
+
+
+def check_cohorts(workspace: Workspace) -> tuple[list[StoredCohort], dict[str, DamagedFile]]:
+    """The cohorts, oldest first, up to the first whose record of the test set is lost. And all those lost.
+
+    While one is lost, only an import that gives its fingerprint again is safe, since that covers the split.
+    """
+    whole: list[StoredCohort] = []
+    lost: dict[str, DamagedFile] = {}
+    why = "Without it, a subject of the test set could move into training."
+    for fingerprint in all_fingerprints(workspace):
+        try:
+            cohort = load_cohort(workspace, fingerprint)
+            cohort.signatures([])
+        except DamagedFile as error:
+            lost[fingerprint] = DamagedFile(str(error).replace(_REPEAT, f"{why} {_REPEAT} {_START_ANEW}"))
+        if not lost:
+            whole.append(cohort)
+    known = {subject_key(scan.subject) for cohort in whole for scan in cohort.scans}
+    if not lost and (unknown := opened_subjects(workspace) - known):
+        raise DamagedFile(
+            f"A cohort is missing from {cohorts_folder(workspace)}: {len(unknown)} subjects whose test "
+            f"results were seen are in none. {why} Restore it from a backup. {_START_ANEW}"
+        )
+    return whole, lost
 
 
 def load_history(workspace: Workspace) -> History:
-    scans: list[ScanRecord] = []
+    """Raises ``DamagedFile`` if any of it is lost."""
+    cohorts, lost = check_cohorts(workspace)
+    if lost:
+        raise next(iter(lost.values()))
+    return history_of(cohorts)
+
+
+def history_of(cohorts: Sequence[StoredCohort]) -> History:
+    scans: dict[tuple[str, str], ScanRecord] = {}
     signatures = [np.empty((0, *SIGNATURE_SHAPE), np.float32)]
-    for path in sorted(_cohorts(workspace).glob("[0-9a-f]*/cohort.json")):
-        cohort = load_cohort(workspace, path.parent.name)
-        seen = {(scan.subject, scan.digest) for scan in scans}
-        new = [scan for scan in cohort.scans if (scan.subject, scan.digest) not in seen]
-        scans += new
-        signatures.append(cohort.signatures(new))
-    return History(scans, np.concatenate(signatures))
+    for cohort in cohorts:
+        new = {key: scan for scan in cohort.scans if (key := (scan.subject, scan.digest)) not in scans}
+        scans |= new
+        signatures.append(cohort.signatures(new.values()))
+    return History(list(scans.values()), np.concatenate(signatures))
 
 
 def fingerprint_of(scans: Sequence[ScanRecord], recipe_digest: str, synthetic: bool) -> str:
@@ -136,7 +206,13 @@ def fingerprint_of(scans: Sequence[ScanRecord], recipe_digest: str, synthetic: b
 
 
 def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np.ndarray) -> None:
-    """Make ``cohort`` the current one. A crash leaves the one before it current."""
+    """Make ``cohort`` the current one. A crash leaves the one before it current.
+
+    If it is stored already, its damaged files are written again.
+    """
+    _, lost = check_cohorts(cohort.workspace)
+    if lost and cohort.fingerprint not in lost:
+        raise DamagedFile(f"{next(iter(lost.values()))} This import gives another cohort, so it is refused.")
     content = {
         "synthetic": cohort.synthetic,
         "shape": cohort.shape,
@@ -146,11 +222,29 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
             for name in ("scans", "rejected", "skipped", "flagged")
         },
     }
-    if not cohort.folder.exists():
-        cohort.folder.parent.mkdir(exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=cohort.folder.parent, prefix=".partial-"))
+    # Now, while the files' times still show which folders a crash has left.
+    cohort.workspace.record_cohorts(all_fingerprints(cohort.workspace))
+    cohort.folder.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cohort.folder.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch, "cohort")
+        partial.mkdir(mode=0o700)
         preparation.save(partial)
-        np.save(partial / "signatures.npy", signatures)
-        partial.rename(cohort.folder)
-    write_json(cohort.folder / "cohort.json", content)
-    write_json(_cohorts(cohort.workspace) / "current.json", {"fingerprint": cohort.fingerprint})
+        with replacing(partial / "signatures.npy") as file:
+            np.save(file, signatures)
+        write_json(partial / "cohort.json", content)
+        if cohort.folder.exists():
+            # Models share a stored preparation, so a whole one stays as it is.
+            for file in partial.glob("preparation.*") if _has_preparation(cohort) else ():
+                file.unlink()
+            for file in sorted(partial.iterdir()):
+                file.replace(cohort.folder / file.name)
+        else:
+            partial.rename(cohort.folder)
+    make_current(cohort.workspace, cohort.fingerprint)
+
+
+def _has_preparation(cohort: StoredCohort) -> bool:
+    try:
+        return cohort.preparation is not None
+    except DamagedFile:
+        return False

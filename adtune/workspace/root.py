@@ -1,13 +1,18 @@
 """Finding, creating and opening a workspace."""
 
+import operator
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from adtune.errors import InputError
-from adtune.workspace.files import read_json, write_json
+from adtune.workspace.files import DamagedFile, read_json, reading, write_json
 
 FORMAT_VERSION = 1
+FINGERPRINT = re.compile(r"[0-9a-f]{16}")
+IMPORT_AGAIN = "Repeat your last 'adtune import', which writes it again."
+_CONTENTS = ("cohorts/current.json", "cohorts/*/cohort.json", "searches/*/search.json", "openings/*.npy")
 
 PathLike = str | os.PathLike[str]
 
@@ -21,25 +26,51 @@ class Workspace:
         return self.root / "workspace.json"
 
     def exists(self) -> bool:
-        return self.marker.is_file()
+        """Also if it has lost its marker."""
+        return self.marker.is_file() or any(any(self.root.glob(pattern)) for pattern in _CONTENTS)
 
     def create(self) -> None:
         """Make the folder, readable by its owner alone since it holds patient data."""
-        if not self.exists():
+        if not self.marker.is_file():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_json(self.marker, {"format": FORMAT_VERSION})
 
+    def recorded_cohorts(self) -> list[str] | None:
+        """Their fingerprints, oldest first, or None. They are listed outside cohorts/, to show its loss."""
+        with reading(self.marker, IMPORT_AGAIN):
+            content = read_json(self.marker)
+            if operator.index(content["format"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.root} has format {content['format']}, and this adtune reads up to "
+                    f"{FORMAT_VERSION}. Upgrade adtune."
+                )
+            return list(map(checked_fingerprint, content["cohorts"])) if "cohorts" in content else None
 
-def find_workspace(path: PathLike | None = None) -> Workspace:
-    """The workspace at ``path``, else ``ADTUNE_WORKSPACE``, else the default. It need not exist yet."""
+    def record_cohorts(self, fingerprints: list[str]) -> None:
+        write_json(self.marker, {"format": FORMAT_VERSION, "cohorts": fingerprints})
+
+
+def checked_fingerprint(text: str) -> str:
+    if not FINGERPRINT.fullmatch(text):
+        raise ValueError(f"{text!r} is no cohort's fingerprint")
+    return text
+
+
+def find_workspace(path: PathLike | None = None, *, to_import: bool = False) -> Workspace:
+    """The workspace at ``path``, else ``ADTUNE_WORKSPACE``, else the default. It need not exist yet.
+
+    A damaged marker is an error, except ``to_import``, since an import writes it again.
+    """
     root = Path(path or os.environ.get("ADTUNE_WORKSPACE") or "adtune-workspace").expanduser().resolve()
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Give a folder as the workspace.")
     workspace = Workspace(root)
-    if workspace.exists() and (version := read_json(workspace.marker)["format"]) > FORMAT_VERSION:
-        raise InputError(
-            f"{root} has format {version}, and this adtune reads up to {FORMAT_VERSION}. Upgrade adtune."
-        )
+    try:
+        if workspace.exists():
+            workspace.recorded_cohorts()
+    except DamagedFile:
+        if not to_import:
+            raise
     return workspace
 
 

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+from tests.fixtures.study import Study
+
 
 def run(*arguments):
     command = [sys.executable, "-m", "adtune", *map(str, arguments)]
@@ -29,3 +31,28 @@ def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "[red]gone.nii: there is no such file" in refused.stderr
     assert "Traceback" not in refused.stderr
+
+
+def test_an_import_says_what_it_replaces_and_that_it_is_confounded(small_phantom, imported, tmp_path):
+    study, workspace = Study(small_phantom, tmp_path), ["--workspace", imported]
+    same = run("import", study.table(study.rows), *workspace).stdout
+    assert "Nothing changed" in same
+    assert "site alone" not in same
+
+    (imported / "searches" / "first").mkdir(parents=True)
+    fingerprint = json.loads((imported / "cohorts" / "current.json").read_bytes())["fingerprint"]
+    (imported / "searches" / "first" / "search.json").write_text(json.dumps({"cohort": fingerprint}))
+    study.rows[2]["diagnosis"] = "NC"
+    table = study.table([row | {"site": row["diagnosis"]} for row in study.rows[2:]])
+    planned = run("import", table, "--dry-run", *workspace).stdout
+    confounded = "This cohort is confounded: site alone predicts the diagnosis"
+    for text in (
+        f"This would replace cohort {fingerprint}. Subjects: 0 added, 2 removed, 1 relabelled.",
+        "stay tied to their earlier cohort: first.",
+        confounded,
+    ):
+        assert text in planned
+    result = json.loads(run("import", table, "--json", *workspace).stdout)
+    assert result["changes"]["relabelled"] == [study.rows[2]["subject"]]
+    assert result["confounding"][0].startswith(confounded)
+    assert result["confounding"][0] in run("cohort", "--sheet-scans", 0, *workspace).stdout

@@ -12,7 +12,7 @@ import SimpleITK
 from nibabel import ecat
 from nibabel.openers import Opener
 
-from adtune.cohorts.scans import read_scan
+from adtune.cohorts.scans import is_dynamic, read_scan
 from adtune.errors import InputError
 
 AFFINE = np.array([[2.0, 0, 0, -6], [0, 3, 0, -9], [0, 0, 4, -12], [0, 0, 0, 1]])
@@ -140,6 +140,8 @@ def write_dicom(folder, frames):
 
 def test_dicom_with_a_slope_for_each_slice_and_two_frames(tmp_path):
     folder = write_dicom(tmp_path / "series", [(1, "100000", 300_000), (4, "100500", 600_000)])
+    assert is_dynamic(folder)
+    assert not is_dynamic(write_dicom(tmp_path / "static", [(1, "100000", 1000)]))
     scan = read_scan(folder)
     np.testing.assert_allclose(scan.volume, 3 * VOLUME, atol=0.1)
     np.testing.assert_allclose(scan.grid.affine, AFFINE)
