@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from adtune.api.evaluate import evaluate
@@ -11,15 +12,20 @@ from adtune.api.phantom import phantom
 from adtune.api.report import report
 from adtune.api.search import search
 from adtune.api.status import SearchStatus
-from adtune.cohorts.grids import STANDARD_VOXEL_MM
+from adtune.cohorts.grids import STANDARD_VOXEL_MM, standard_grid
+from adtune.cohorts.phantom import Phantom
+from adtune.cohorts.phantom_files import REGIONS
 from adtune.errors import InputError
 from adtune.evaluation.final_test import Evaluation
 from adtune.tuning.listeners import Listener
-from adtune.workspace.root import PathLike, find_workspace
+from adtune.workspace.cohort_store import StoredCohort, load_cohort
+from adtune.workspace.ledger import open_ledger, search_names
+from adtune.workspace.root import PathLike, Workspace, find_workspace
 
 _TASK = "ad_nc"
 _PER_CLASS = 60
 _SCANS = "demo-scans"
+_KEPT_FROM_MM = 3  # An import puts finer scans on the standard grid.
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +43,20 @@ class Demo:
 def demo(
     *,
     voxel_size: float = STANDARD_VOXEL_MM,
+    force: bool = False,
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> Demo:
-    """Works in ``./adtune-demo`` unless told otherwise, whatever ``ADTUNE_WORKSPACE`` says."""
+    """Works in ``./adtune-demo`` unless told otherwise, whatever ``ADTUNE_WORKSPACE`` says.
+
+    ``force`` restores the demo's own table and scans if they were edited.
+    """
     home = find_workspace(workspace or "adtune-demo")
-    if home.exists() and not (home.root / _SCANS).is_dir():
-        raise InputError(f"{home.root} holds a cohort of yours. Give the demo a new folder with --workspace.")
+    _check_workspace(home, Phantom(voxel_size=voxel_size))
     home.create()
+    (home.root / _SCANS).mkdir(exist_ok=True)
     log.info("Step 1 of 4: writing a synthetic cohort")
-    written = phantom(home.root / _SCANS, per_class=_PER_CLASS, voxel_size=voxel_size)
+    written = phantom(home.root / _SCANS, per_class=_PER_CLASS, voxel_size=voxel_size, force=force)
     log.info("Step 2 of 4: importing it")
     import_cohort(written.table, workspace=home.root)
     log.info("Step 3 of 4: searching")
@@ -55,3 +65,30 @@ def demo(
     test = evaluate(found.name, workspace=home.root)
     page = report(found.name, workspace=home.root).path
     return Demo(home.root, written.best_accuracy[_TASK], found, test, page)
+
+
+def _check_workspace(home: Workspace, model: Phantom) -> None:
+    """An import would displace any other cohort, and the test would be recorded beside its results."""
+    remedy = "Give the demo a new folder with --workspace."
+    cohorts = [load_cohort(home, folder.name) for folder in home.root.glob("cohorts/[0-9a-f]*/")]
+    searched = {open_ledger(home, name).search.cohort for name in search_names(home)}
+    if cohorts:
+        own = len(cohorts) == 1 and _is_own(cohorts[0], model) and searched <= {cohorts[0].fingerprint}
+    else:  # Stored scans without a cohort are those of an interrupted import.
+        importing = (home.root / "scans").exists() and not (home.root / _SCANS / REGIONS).exists()
+        own = not (importing or searched or (home.root / "openings").exists())
+    if not own:
+        raise InputError(f"{home.root} holds a cohort of yours, or once did. {remedy}")
+    imported = model.grid if model.voxel_size >= _KEPT_FROM_MM else standard_grid()
+    if cohorts and cohorts[0].shape != imported.shape:
+        raise InputError(f"{home.root} holds the demo with another --voxel-size. {remedy}")
+
+
+def _is_own(cohort: StoredCohort, model: Phantom) -> bool:
+    facts = attrgetter("subject", "diagnosis", "age", "sex", "site")
+    scans = (*cohort.scans, *cohort.rejected)
+    return (
+        cohort.synthetic
+        and set(map(facts, scans)) == set(map(facts, model.subjects(_PER_CLASS)))
+        and all(Path(scan.source).parts[-3:-2] == (_SCANS,) for scan in scans)
+    )

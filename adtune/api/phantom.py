@@ -32,13 +32,17 @@ def phantom(
     seed: int = 0,
     voxel_size: float = STANDARD_VOXEL_MM,
     pattern: int = 0,
+    force: bool = False,
 ) -> PhantomResult:
-    """Write synthetic FDG scans and their table to ``out``. By default there are as many as in the papers."""
+    """Write synthetic FDG scans and their table to ``out``. By default there are as many as in the papers.
+
+    Only ``force`` lets them replace another phantom, or a table or scan that was edited.
+    """
     model = Phantom(effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern)
     subjects = model.subjects(PAPERS_COUNTS if per_class is None else per_class)
     folder = Path(out).expanduser().absolute()
     return PhantomResult(
-        table=write_phantom(folder, model, subjects),
+        table=write_phantom(folder, model, subjects, force=force),
         regions=folder / REGIONS,
         subjects=len(subjects),
         classes={name: sum(subject.diagnosis == name for subject in subjects) for name in DIAGNOSES},

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from adtune.errors import InputError
-from adtune.reporting.destinations import check_folder, check_writable
+from adtune.outputs import check_file, check_folder, writing
 from adtune.tracking.mirror import publish
 from adtune.workspace.files import replacing
 from adtune.workspace.ledger import Ledger, open_ledger
@@ -29,9 +29,13 @@ def report(
     *,
     out: PathLike | None = None,
     figures: PathLike | None = None,
+    force: bool = False,
     workspace: PathLike | None = None,
 ) -> Report:
-    """Write the report afresh. ``out`` gets a copy of it, and the folder ``figures`` its figures as SVG."""
+    """Write the report afresh. ``out`` gets a copy of it, and the folder ``figures`` its figures as SVG.
+
+    Only ``force`` lets those replace a file that has other content.
+    """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
     name = ledger.search.name
@@ -40,19 +44,25 @@ def report(
     if out is not None:
         if Path(out).suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--out must name a file that ends in .html, but is {out}.")
-        check_writable(Path(out).expanduser(), "--out")
+        check_file(Path(out).expanduser(), "--out", force=force)
     if figures is not None:
         check_folder(Path(figures).expanduser(), "--figures")
 
     page = _page(home, ledger)
     path = _store(ledger, page)
-    if out is not None:
-        path = _copy(Path(out), page.html)
-    exported = []
+    copies: dict[Path, str] = {}
     if figures is not None:
-        exported = [_copy(Path(figures, f"{name}-{each}.svg"), svg) for each, svg in page.figures.items()]
+        folder = Path(figures).expanduser().resolve()
+        copies = {folder / f"{name}-{each}.svg": svg for each, svg in page.figures.items()}
+    exported = tuple(copies)
+    if out is not None:
+        path = Path(out).expanduser().resolve()
+        copies = {path: page.html} | copies
+    with writing(force=force) as outputs:
+        for target, text in copies.items():
+            outputs.write_text(target, text)
     publish(home, ledger)
-    return Report(name, ledger.search.synthetic, path, tuple(exported))
+    return Report(name, ledger.search.synthetic, path, exported)
 
 
 def write_report(workspace: Workspace, ledger: Ledger) -> Path | None:
@@ -71,11 +81,3 @@ def _store(ledger: Ledger, page: "Page") -> Path:
     with replacing(report_file(ledger)) as partial:
         partial.write_text(page.html, encoding="utf-8")
     return report_file(ledger)
-
-
-def _copy(path: Path, text: str) -> Path:
-    """Unlike a file of the workspace, which only its owner may read, this one is meant for others."""
-    path = path.expanduser().resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
-    return path

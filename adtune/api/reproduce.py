@@ -9,8 +9,8 @@ from adtune.api.search import search
 from adtune.errors import RunError
 from adtune.evaluation.final_test import load_final_test, run_final_tests
 from adtune.evaluation.published import published_rows
-from adtune.reporting.destinations import check_folder
-from adtune.reporting.reproduction import Reproduction, write_reproduction
+from adtune.outputs import check_folder
+from adtune.reporting.reproduction import Reproduction, check_new_tables, write_reproduction
 from adtune.tracking.mirror import Mirror, publish
 from adtune.tracking.signposts import Signposts
 from adtune.tuning.listeners import Listener
@@ -19,7 +19,7 @@ from adtune.tuning.resources import Compute
 from adtune.tuning.runtime import local_cpus, sharing_ray
 from adtune.tuning.stores import fetch_backbones
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
-from adtune.workspace.ledger import claiming, open_ledger, search_folder, search_names
+from adtune.workspace.ledger import Ledger, claiming, open_ledger, search_folder, search_names
 from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 
@@ -33,6 +33,7 @@ def reproduce(
     set: Mapping[str, object] | None = None,
     seed: int = 0,
     out: PathLike | None = None,
+    force: bool = False,
     cpus: int | None = None,
     gpus: int | None = None,
     address: str | None = None,
@@ -40,7 +41,10 @@ def reproduce(
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> Reproduction:
-    """Run the rows that are not yet done, score them under one opening, and save the tables to ``out``."""
+    """Run the rows that are not yet done, score them under one opening, and save the tables to ``out``.
+
+    Only ``force`` lets them replace a file there that has other content.
+    """
     rows = published_rows(paper, task)
     home = open_workspace(workspace)
     cohort = load_cohort(home)
@@ -48,11 +52,14 @@ def reproduce(
     searches = [plan_row(row, changes, cohort, seed) for row in rows]
     default_folder = home.root / "tables" / short_digest(cohort.fingerprint, seed, changes)
     folder = Path(out).expanduser() if out else default_folder
+    force = force or not out  # The default folder is adtune's own.
     # Whatever can be refused is refused now, and not hours later.
     check_folder(folder, "--out")
     check_subjects(searches, cohort)
     listeners = [Signposts(Mirror(home, tracking_uri)), *listeners]
-    if waiting := [each for each in searches if not _trial(home, each) or _has_failed(home, each)]:
+    waiting = [each for each in searches if not _trial(home, each) or _has_failed(home, each)]
+    if waiting:
+        check_new_tables(cohort, searches, folder, force=force)
         fetch_backbones(each.settings.architecture for each in waiting)
         cost = forecast_rows(waiting, cohort).on(local_cpus(Compute(cpus=cpus)), 1)
         log.info(f"{len(waiting)} of {len(searches)} rows are to be trained. Without a GPU, that is {cost}.")
@@ -75,8 +82,12 @@ def reproduce(
                 if not _has_failed(home, each):
                     raise
     _check_finished(home, searches)
-    _test_together(home, cohort, searches)
-    return write_reproduction(home, cohort, searches, folder)
+    if untested := _untested(home, cohort, searches):
+        check_new_tables(cohort, searches, folder, force=force)  # The folder may have changed meanwhile.
+        _test_together(home, untested)
+    if not out:
+        default_folder.parent.mkdir(mode=0o700, exist_ok=True)
+    return write_reproduction(home, cohort, searches, folder, force=force)
 
 
 def _trial(home: Workspace, row: RowSearch) -> TrialRecord | None:
@@ -104,12 +115,15 @@ def _check_finished(home: Workspace, searches: Sequence[RowSearch]) -> None:
         raise RunError("\n".join([f"{len(lines)} of {len(searches)} rows have no result:", *lines, advice]))
 
 
-def _test_together(home: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch]) -> None:
-    """Nothing is chosen between one row's test and the next, so they are one look at the test set."""
+def _untested(home: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch]) -> list[Ledger]:
     ledgers = [
         open_ledger(home, each.name) for each in searches if cohort.task(each.row.task, "test").subjects
     ]
-    if untested := [ledger for ledger in ledgers if load_final_test(ledger) is None]:
-        log.info("Scoring the rows on the sealed test set.")
-        run_final_tests(home, untested, command="reproduce")
-        publish(home, *untested)
+    return [ledger for ledger in ledgers if load_final_test(ledger) is None]
+
+
+def _test_together(home: Workspace, ledgers: Sequence[Ledger]) -> None:
+    """Nothing is chosen between one row's test and the next, so they are one look at the test set."""
+    log.info("Scoring the rows on the sealed test set.")
+    run_final_tests(home, ledgers, command="reproduce")
+    publish(home, *ledgers)

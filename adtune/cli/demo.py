@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from adtune.cli.options import JsonOption
+from adtune.cli.options import ForceOption, JsonOption
 from adtune.cli.output import emit, results
 from adtune.cli.scores import show_test
 from adtune.cli.status import show_status
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def demo(
     voxel_size: Annotated[float, Option(metavar="MM", help="Larger voxels are quicker.")] = 2.0,
+    force: ForceOption = False,
     workspace: Annotated[Path | None, Option(metavar="DIR", help="Default: ./adtune-demo.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -25,7 +26,8 @@ def demo(
     from adtune.api.demo import demo
     from adtune.cli.live import LiveTable
 
-    emit(demo(voxel_size=voxel_size, listeners=[LiveTable()], workspace=workspace), _show, as_json=as_json)
+    done = demo(voxel_size=voxel_size, force=force, listeners=[LiveTable()], workspace=workspace)
+    emit(done, _show, as_json=as_json)
 
 
 def _show(demo: "Demo") -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from adtune.cli.options import JsonOption
+from adtune.cli.options import ForceOption, JsonOption
 from adtune.cli.output import emit, results
 from adtune.errors import InputError
 from adtune.tasks import DIAGNOSES
@@ -27,6 +27,7 @@ def phantom(
     seed: Annotated[int, typer.Option(help="Another seed gives other people.")] = 0,
     voxel_size: Annotated[float, typer.Option(metavar="MM", help="2 gives the papers' 79x95x69.")] = 2.0,
     pattern: Annotated[int, typer.Option(help="0 plants Alzheimer's regions; any other, random ones.")] = 0,
+    force: ForceOption = False,
     workspace: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Not used: a phantom is written to OUT.")
     ] = None,
@@ -36,7 +37,9 @@ def phantom(
     from adtune.api.phantom import phantom
 
     counts = None if per_class is None else _counts(per_class)
-    result = phantom(out, per_class=counts, effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern)
+    result = phantom(
+        out, per_class=counts, effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern, force=force
+    )
     emit(result, _show, as_json=as_json)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
+from adtune.cli.options import ForceOption, JsonOption, SearchArgument, WorkspaceOption
 from adtune.cli.output import emit, results
 
 if TYPE_CHECKING:
@@ -18,13 +18,14 @@ def report(
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each figure here as SVG.")
     ] = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a search's results as one HTML file that works offline."""
     from adtune.api.report import report as write
 
-    emit(write(name, out=out, figures=figures, workspace=workspace), _show, as_json=as_json)
+    emit(write(name, out=out, figures=figures, force=force, workspace=workspace), _show, as_json=as_json)
 
 
 def _show(written: "Report") -> None:

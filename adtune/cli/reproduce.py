@@ -8,6 +8,7 @@ from typer import Argument, Option
 from adtune.cli.options import (
     AddressOption,
     CpusOption,
+    ForceOption,
     GpusOption,
     JsonOption,
     TrackingOption,
@@ -29,6 +30,7 @@ def reproduce(
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Decides the folds and training.")] = 0,
     out: Annotated[Path | None, Option(metavar="DIR", help="For the tables. Default: the workspace.")] = None,
+    force: ForceOption = False,
     cpus: CpusOption = None,
     gpus: GpusOption = None,
     address: AddressOption = None,
@@ -46,6 +48,7 @@ def reproduce(
         set=parse_overrides(overrides),
         seed=seed,
         out=out,
+        force=force,
         cpus=cpus,
         gpus=gpus,
         address=address,

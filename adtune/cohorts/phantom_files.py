@@ -1,6 +1,7 @@
 """Writing a phantom as ordinary NIfTI files and a table."""
 
 import csv
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,32 +12,52 @@ from adtune.cohorts.parallel import for_each
 from adtune.cohorts.phantom import Phantom, PhantomSubject
 from adtune.cohorts.scans import SYNTHETIC_MARK
 from adtune.errors import InputError
+from adtune.outputs import check_file, check_folder, check_unused, writing
 
 TABLE = "cohort.csv"
 REGIONS = "planted-regions.nii.gz"
+_ANY_SCAN = "scans/SYN[0-9]*N[0-9][0-9][0-9][0-9][0-9].nii.gz"
 
 
-def write_phantom(folder: Path, phantom: Phantom, subjects: Sequence[PhantomSubject]) -> Path:
-    """Returns the table. The folder must be new, empty or an earlier phantom's."""
-    if folder.exists() and not (folder / REGIONS).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds other files. Give a new or empty folder.")
-    (folder / "scans").mkdir(parents=True, exist_ok=True)
-    # Until the new table is written, the old one would give the new scans wrong diagnoses.
-    (folder / TABLE).unlink(missing_ok=True)
-    save_synthetic(phantom.regions, phantom.grid.affine, folder / REGIONS)
+def write_phantom(folder: Path, phantom: Phantom, subjects: Sequence[PhantomSubject], *, force: bool) -> Path:
+    """Returns the table. With ``force``, an earlier phantom's scans go, and the user's other files stay."""
+    table, scans = _table(subjects), [folder / _scan_path(subject) for subject in subjects]
+    stale = sorted(set(folder.glob(_ANY_SCAN)) - set(scans))
+    check_folder(folder, "OUT")
+    if not force:
+        if any(folder.glob("[!.]*")) and not (folder / REGIONS).is_file():
+            raise InputError(
+                f"{folder} already holds other files. Give a new or empty folder, or add --force."
+            )
+        check_unused(stale)
+    check_file(folder / TABLE, "The table", force=force, start=table.encode())
 
-    def write(subject: PhantomSubject) -> list[object]:
-        path = f"scans/{subject.subject}.nii.gz"
-        save_synthetic(phantom.scan(subject), phantom.grid.affine, folder / path)
-        return [subject.subject, subject.diagnosis, path, subject.age, subject.sex, subject.site]
-
-    rows = for_each(write, subjects, "Writing synthetic scans")
-    with (folder / TABLE).open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["subject", "diagnosis", "path", "age", "sex", "site", "severity", "synthetic"])
-        for row, subject in zip(rows, subjects, strict=True):
-            table.writerow([*row, f"{subject.severity:.4f}", "yes"])
+    with writing(force=force) as outputs:
+        save_synthetic(phantom.regions, phantom.grid.affine, outputs.draft(folder / REGIONS))
+        drafts = dict(zip(subjects, map(outputs.draft, scans), strict=True))
+        for_each(
+            lambda subject: save_synthetic(phantom.scan(subject), phantom.grid.affine, drafts[subject]),
+            subjects,
+            "Writing synthetic scans",
+        )
+        outputs.write_text(folder / TABLE, table)  # Last, so that a new table always has all its scans.
+        for path in stale:
+            outputs.remove(path)
     return folder / TABLE
+
+
+def _scan_path(subject: PhantomSubject) -> str:
+    return f"scans/{subject.subject}.nii.gz"
+
+
+def _table(subjects: Sequence[PhantomSubject]) -> str:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["subject", "diagnosis", "path", "age", "sex", "site", "severity", "synthetic"])
+    for each in subjects:
+        facts = [each.subject, each.diagnosis, _scan_path(each), each.age, each.sex, each.site]
+        table.writerow([*facts, f"{each.severity:.4f}", "yes"])
+    return text.getvalue()
 
 
 def save_synthetic(volume: np.ndarray, affine: np.ndarray, path: Path) -> None:

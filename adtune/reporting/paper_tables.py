@@ -1,6 +1,6 @@
 """The papers' tables with our figures beside theirs, as text, CSV, Markdown and LaTeX."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from tabulate import tabulate
 
 from adtune.evaluation.filter_comparison import FilterComparison
 from adtune.evaluation.measures import Metrics
-from adtune.reporting.spreadsheet import write_csv
+from adtune.reporting.spreadsheet import csv_text
 
 Cell = str | float | None
+
+_FORMATS = ("csv", "md", "tex")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,14 @@ class PaperTable:
         return tabulate(self.rows, self.header, tablefmt=style, floatfmt=".4f", missingval="undefined")
 
 
+def result_name(paper: str, task: str) -> str:
+    return f"{paper}-{task}"
+
+
+def difference_name(task: str) -> str:
+    return f"filters-{task}-differences"
+
+
 def result_table(rows: Sequence[ReproducedRow], caveats: Sequence[str]) -> PaperTable:
     """For the rows of one paper and task. Measures run downwards, since three classes have seventeen."""
     first = rows[0]
@@ -69,7 +79,7 @@ def result_table(rows: Sequence[ReproducedRow], caveats: Sequence[str]) -> Paper
     if first.test is not None:
         notes.append(f"Test set: {first.test_subjects} subjects. Times opened: {first.openings}.")
     return PaperTable(
-        name=f"{first.paper}-{first.task}",
+        name=result_name(first.paper, first.task),
         title=f"{first.paper}, table {first.table}: {first.task}",
         header=("Variant", "Measure", *(title for title, _ in columns)),
         rows=lines,
@@ -90,7 +100,7 @@ def difference_table(comparison: FilterComparison, caveats: Sequence[str]) -> Pa
         for each in comparison.differences
     ]
     return PaperTable(
-        name=f"filters-{comparison.task}-differences",
+        name=difference_name(comparison.task),
         title=f"filters: paired differences in balanced accuracy, {comparison.task}",
         header=("Better", "Worse", "Lead", "Adjusted p", "Exceeds noise"),
         rows=rows,
@@ -98,24 +108,21 @@ def difference_table(comparison: FilterComparison, caveats: Sequence[str]) -> Pa
     )
 
 
-def save_tables(tables: Sequence[PaperTable], folder: Path) -> Iterator[Path]:
+def table_paths(name: str, folder: Path) -> list[Path]:
+    return [folder / f"{name}.{suffix}" for suffix in _FORMATS]
+
+
+def table_files(table: PaperTable, folder: Path) -> dict[Path, str]:
     """Each file carries its notes, so that a table copied elsewhere keeps its caveats."""
-    for table in tables:
-        notes = " ".join(table.notes)
-        write_csv(
-            folder / f"{table.name}.csv", (*table.header, "Notes"), [(*row, notes) for row in table.rows]
-        )
-        yield folder / f"{table.name}.csv"
-        caption = f"{table.title}. {notes}"
-        texts = {
-            "md": f"{table.text('github')}\n\n{_as_markdown(caption)}\n",
-            "tex": "\\begin{table}\n\\centering\n"
-            f"\\caption{{{_as_latex(caption)}}}\n{table.text('latex_booktabs')}\n\\end{{table}}\n",
-        }
-        for suffix, text in texts.items():
-            path = folder / f"{table.name}.{suffix}"
-            path.write_text(text, encoding="utf-8")
-            yield path
+    notes = " ".join(table.notes)
+    caption = f"{table.title}. {notes}"
+    texts = (
+        csv_text((*table.header, "Notes"), [(*row, notes) for row in table.rows]),
+        f"{table.text('github')}\n\n{_as_markdown(caption)}\n",
+        "\\begin{table}\n\\centering\n"
+        f"\\caption{{{_as_latex(caption)}}}\n{table.text('latex_booktabs')}\n\\end{{table}}\n",
+    )
+    return dict(zip(table_paths(table.name, folder), texts, strict=True))
 
 
 def _as_latex(text: str) -> str:

@@ -10,13 +10,17 @@ import numpy as np
 from adtune.evaluation.filter_comparison import FilterComparison, compare_filters, mean_ssim
 from adtune.evaluation.final_test import load_final_test
 from adtune.evaluation.summary import summarise
+from adtune.outputs import check_file, check_unused, writing
 from adtune.reporting.paper_tables import (
     PaperTable,
     ReproducedRow,
+    difference_name,
     difference_table,
+    result_name,
     result_table,
-    save_tables,
     ssim_table,
+    table_files,
+    table_paths,
 )
 from adtune.tuning.paper_rows import RowSearch
 from adtune.workspace.cohort_store import StoredCohort
@@ -38,8 +42,28 @@ class Reproduction:
     files: list[Path]
 
 
+def check_new_tables(
+    cohort: StoredCohort, searches: Sequence[RowSearch], folder: Path, *, force: bool
+) -> None:
+    """For rows that are yet to be trained or tested: refuse now what could not be written afterwards."""
+    filtered = [each for each in searches if each.row.paper == "filters"]
+    names = [result_name(each.row.paper, each.row.task) for each in searches]
+    names += [difference_name(each.row.task) for each in filtered]
+    scored = [path for name in dict.fromkeys(names) for path in table_paths(name, folder)]
+    for path in scored:
+        check_file(path, "--out", force=force)
+    if not force:
+        check_unused(scored)
+    if filtered and folder.is_dir():  # This table needs no training, and is the same for every task.
+        table = ssim_table(_ssim(cohort, filtered), _caveats(cohort, filtered))
+        for path, text in table_files(table, folder).items():
+            check_file(path, "--out", force=force)
+            if not force and path.is_file() and path.read_bytes() != text.encode():
+                check_unused([path])
+
+
 def write_reproduction(
-    workspace: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch], folder: Path
+    workspace: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch], folder: Path, *, force: bool
 ) -> Reproduction:
     """Every search must have its winner. This opens nothing: test scores are the kept ones."""
     openings = count_openings(workspace, cohort)
@@ -55,8 +79,11 @@ def write_reproduction(
     caveats = _caveats(cohort, filtered)
     tables += [ssim_table(ssim, caveats)] if ssim else []
     tables += [difference_table(comparison, caveats) for comparison in comparisons]
-    files = list(save_tables(tables, folder))
-    return Reproduction(cohort.adni, cohort.synthetic, rows, ssim, comparisons, tables, files)
+    files = {path: text for table in tables for path, text in table_files(table, folder).items()}
+    with writing(force=force) as outputs:
+        for path, text in files.items():
+            outputs.write_text(path, text)
+    return Reproduction(cohort.adni, cohort.synthetic, rows, ssim, comparisons, tables, list(files))
 
 
 def _by_table(searches: Sequence[RowSearch]) -> list[list[RowSearch]]:

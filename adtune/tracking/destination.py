@@ -1,6 +1,8 @@
 """Which MLflow store a search is mirrored to. Nothing here imports MLflow."""
 
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,7 +25,13 @@ def check_uri(uri: str) -> str:
     if uri.lower() == OFF:
         return OFF
     if uri.startswith(SQLITE) and uri != SQLITE:
-        return SQLITE + str(Path(uri.removeprefix(SQLITE)).expanduser().resolve())
+        database = Path(uri.removeprefix(SQLITE)).expanduser().resolve()
+        if database.exists() and not _is_store(database):
+            raise InputError(
+                f"--tracking-uri names {database}, which exists and is not an MLflow database. "
+                "Name a new file."
+            )
+        return SQLITE + str(database)
     if not _is_web_address(uri):
         raise InputError(
             "--tracking-uri must be an MLflow server's address, such as http://127.0.0.1:5000, "
@@ -35,6 +43,16 @@ def check_uri(uri: str) -> str:
             "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD instead."
         )
     return uri.rstrip("/")
+
+
+def _is_store(database: Path) -> bool:
+    """MLflow would add its tables to any other database."""
+    try:
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    except sqlite3.Error:
+        return False
+    return not tables or {"experiments", "runs", "alembic_version"} <= tables
 
 
 def _is_web_address(uri: str) -> bool:

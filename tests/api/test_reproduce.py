@@ -1,6 +1,7 @@
 import csv
 import logging
 import shutil
+import sys
 from logging.handlers import BufferingHandler
 
 import pytest
@@ -119,6 +120,62 @@ def test_a_failed_row_holds_up_no_other_opens_nothing_and_is_tried_again(importe
         with pytest.raises(RunError, match=r"4 of 4 rows have no result:\n.*box.*no memory"):
             adtune.reproduce("filters", task="ad_nc", set=SMALL, workspace=imported)
     assert len(tried) == 8
+    assert not (imported / "openings").exists()
+
+
+@pytest.fixture
+def quick_rows(train, monkeypatch):
+    """Two filters for each task, trained without Ray. Gives the names of the rows that were trained."""
+    trained = []
+
+    def train_row(task, *, name, workspace, **options):
+        if not search_folder(open_workspace(workspace), name).exists():
+            trained.append(name)
+            train(workspace, name, task, epochs=1)
+
+    monkeypatch.setattr("adtune.api.reproduce.search", train_row)
+    monkeypatch.setattr("adtune.api.reproduce.published_rows", lambda *chosen: published_rows(*chosen)[:2])
+    return trained
+
+
+@pytest.mark.parametrize("name", ["filters-ad_nc.tex", "filters-ad_nc-differences.md", "filters-ssim.csv"])
+def test_a_users_table_is_refused_before_any_training(imported, quick_rows, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(adtune.InputError, match=f"{name} exists already"):
+        adtune.reproduce("filters", task="ad_nc", set=SMALL, out=tmp_path, workspace=imported)
+    assert ((tmp_path / name).read_text(), quick_rows) == ("mine", [])
+
+
+def test_tables_are_written_again_unchanged_and_replaced_only_by_force(imported, quick_rows, tmp_path):
+    options = {"task": "ad_nc", "set": SMALL, "out": tmp_path / "tables", "workspace": imported}
+    first = adtune.reproduce("filters", **options).files[0]
+    original = first.read_bytes()
+    adtune.reproduce("filters", **options)
+    first.write_text("edited")
+    with pytest.raises(adtune.InputError, match="exists already"):
+        adtune.reproduce("filters", **options)
+    assert first.read_text() == "edited"
+    adtune.reproduce("filters", **options, force=True)
+    assert first.read_bytes() == original
+
+    own = adtune.reproduce("filters", **options | {"out": None}).files[0]
+    adtune.reproduce("filters", **options | {"task": "ad_mci"})  # It shares the table of SSIM.
+    adtune.reproduce("filters", **options | {"out": None})
+    assert "Times opened: 2" in own.read_text("utf-8")
+
+
+def test_a_file_that_appears_during_training_costs_no_opening(imported, quick_rows, tmp_path, monkeypatch):
+    train_row = sys.modules["adtune.api.reproduce"].search
+
+    def train_and_write(*arguments, **options):
+        train_row(*arguments, **options)
+        (tmp_path / "filters-ad_nc.csv").write_text("mine")
+
+    monkeypatch.setattr("adtune.api.reproduce.search", train_and_write)
+    for _ in range(2):  # The second time, the rows are trained and only their test is left.
+        with pytest.raises(adtune.InputError, match="exists already"):
+            adtune.reproduce("filters", task="ad_nc", set=SMALL, out=tmp_path, workspace=imported)
+    assert len(quick_rows) == 2
     assert not (imported / "openings").exists()
 
 

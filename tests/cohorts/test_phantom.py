@@ -69,3 +69,54 @@ def test_impossible_options_are_refused(tmp_path, options):
     with pytest.raises(InputError, match="must"):
         write_phantom(tmp_path / "new", **options)
     assert not (tmp_path / "new").exists()
+
+
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+TINY = {"per_class": 2, "voxel_size": 10}
+
+
+@pytest.mark.parametrize("edited", ["cohort.csv", "scans/SYN0N00003.nii.gz"])
+def test_the_same_phantom_is_written_again_but_an_edit_is_undone_only_by_force(tmp_path, edited):
+    write_phantom(tmp_path, **TINY)
+    original = files_in(tmp_path)
+    write_phantom(tmp_path, **TINY)
+    with (tmp_path / edited).open("ab") as file:
+        file.write(b"mine")
+    before = files_in(tmp_path)
+    with pytest.raises(InputError, match=f"{edited} exists already"):
+        write_phantom(tmp_path, **TINY)
+    assert files_in(tmp_path) == before
+    write_phantom(tmp_path, **TINY, force=True)
+    assert files_in(tmp_path) == original
+
+
+@pytest.mark.parametrize("other", [{"seed": 1}, {"per_class": 1}, {"voxel_size": 12}])
+def test_another_phantom_needs_force_and_then_leaves_no_stale_scan(tmp_path, other):
+    folder, fresh = tmp_path / "used", tmp_path / "fresh"
+    for each, options in ((folder, TINY), (fresh, TINY | other)):
+        write_phantom(each, **options)
+        (each / "scans" / "mine.nii.gz").write_text("mine")
+    before = files_in(folder)
+    with pytest.raises(InputError, match="--force"):
+        write_phantom(folder, **TINY | other)
+    assert files_in(folder) == before
+    write_phantom(folder, **TINY | other, force=True)
+    assert files_in(folder) == files_in(fresh)
+
+
+def test_an_interrupted_phantom_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
+    write_phantom(tmp_path, **TINY)
+    before, scan = files_in(tmp_path), Phantom.scan
+
+    def scan_until_interrupted(phantom, subject):
+        if subject.number == 5:
+            raise KeyboardInterrupt
+        return scan(phantom, subject)
+
+    monkeypatch.setattr(Phantom, "scan", scan_until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_phantom(tmp_path, **TINY, effect=2, force=True)
+    assert files_in(tmp_path) == before

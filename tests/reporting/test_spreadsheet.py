@@ -1,21 +1,20 @@
 import csv
+import io
 
 import pytest
 
-from adtune.reporting.spreadsheet import write_csv
+from adtune.reporting.spreadsheet import csv_text
 
 
-def read_back(tmp_path, row):
-    write_csv(tmp_path / "out.csv", ["cell"] * len(row), [row])
-    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
-        return list(csv.reader(file))[1]
+def read_back(row):
+    return list(csv.reader(io.StringIO(csv_text(["cell"] * len(row), [row]), newline="")))[1]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+2", "@SUM(A1)", "\t=1+1", " =1"])
-def test_a_formula_is_marked_as_text(tmp_path, text):
-    assert read_back(tmp_path, [text]) == [f"'{text}"]
+def test_a_formula_is_marked_as_text(text):
+    assert read_back([text]) == [f"'{text}"]
 
 
-def test_everything_else_is_kept(tmp_path):
+def test_everything_else_is_kept():
     texts = ["<script>", 'a,"b"\nc', "Müller"]
-    assert read_back(tmp_path, [*texts, -0.25, None]) == [*texts, "-0.25", ""]
+    assert read_back([*texts, -0.25, None]) == [*texts, "-0.25", ""]
