@@ -6,7 +6,7 @@ from dataclasses import InitVar, dataclass
 from adtune.errors import RunError
 from adtune.tracking.destination import OFF, WORKSPACE_STORE, destination_of
 from adtune.tracking.mirror import catch_up, publish
-from adtune.tracking.server import Server, choose_port, start_server
+from adtune.tracking.server import Server, listen, start_server
 from adtune.workspace.ledger import Ledger, open_ledger, search_names
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -24,10 +24,14 @@ class LiveSearch:
 
 @dataclass(frozen=True)
 class Dashboard:
-    """``elsewhere`` has the tracking URI of each search that is mirrored to another store too."""
+    """Opening ``runs_page`` signs a browser in. A script uses ``mlflow`` with ``token`` as its bearer token.
+
+    ``elsewhere`` has the tracking URI of each search that is mirrored to another store too.
+    """
 
     mlflow: str
     runs_page: str
+    token: str
     running: tuple[LiveSearch, ...]
     elsewhere: dict[str, str]
     server: InitVar[Server]
@@ -48,17 +52,16 @@ class Dashboard:
 def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> Dashboard:
     """Bring MLflow up to date with every search, and serve it until ``stop`` or the program's end."""
     home = open_workspace(workspace)
-    port = choose_port(port)
     ledgers = [open_ledger(home, name) for name in search_names(home)]
     destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
     elsewhere = {name: uri for name, uri in destinations.items() if uri not in (WORKSPACE_STORE, OFF)}
 
-    log.info("Bringing MLflow up to date.")
-    catch_up(home, WORKSPACE_STORE, list(destinations))
-    publish(home, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
-
-    server = start_server(home, port)
-    return Dashboard(server.address, server.runs_page, _running(ledgers), elsewhere, server)
+    with listen(port) as listener:
+        log.info("Bringing MLflow up to date.")
+        catch_up(home, WORKSPACE_STORE, list(destinations))
+        publish(home, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
+        server = start_server(home, listener)
+    return Dashboard(server.address, server.runs_page, server.token, _running(ledgers), elsewhere, server)
 
 
 def _running(ledgers: list[Ledger]) -> tuple[LiveSearch, ...]:

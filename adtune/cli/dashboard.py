@@ -35,6 +35,7 @@ def dashboard(
 
 def _show(served: "Dashboard") -> None:
     results.print(f"MLflow: {served.runs_page}")
+    results.print("  This link signs you in, so keep it to yourself.")
     for name, uri in served.elsewhere.items():
         results.print(f"MLflow for {name}, also: {uri}")
     live = [search for search in served.running if search.ray]

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -70,6 +70,14 @@ def remember(ledger: Ledger, uri: str) -> None:
 def destination_of(ledger: Ledger) -> str:
     path = ledger.folder / "tracking.json"
     return read_json(path)["uri"] if path.exists() else WORKSPACE_STORE
+
+
+def private_folder(folder: Path) -> Path:
+    """MLflow's reports and models are readable by all, and so is a workspace folder that the user made."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with suppress(PermissionError):  # It is someone else's, or its disk has no permissions.
+        folder.chmod(0o700)
+    return folder
 
 
 def mlflow_environment() -> dict[str, str]:

@@ -1,10 +1,13 @@
-"""The process that serves MLflow: ``python -m adtune.tracking.site PORT``, run in the workspace.
+"""The process that serves MLflow: ``python -m adtune.tracking.site SOCKET``, run in the workspace.
 
-Unlike ``mlflow server``, it is one process, ends with its standard input and so with whoever started it,
-and leaves out MLflow's assistant, through which any visitor could run programs as the workspace's owner.
+SOCKET is the descriptor of a listening socket. The token is the first line of standard input.
+
+Unlike ``mlflow server``, it asks for a token, is one process, ends with its standard input and so with
+whoever started it, and leaves out MLflow's assistant, through which a visitor could run programs.
 """
 
 import os
+import socket
 import sys
 import threading
 from pathlib import Path
@@ -15,7 +18,8 @@ from mlflow.server.fastapi_app import create_fastapi_app
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adtune.tracking.destination import HOST, WORKSPACE_STORE
+from adtune.tracking.destination import WORKSPACE_STORE
+from adtune.tracking.sign_in import SignIn
 
 
 def without_assistant(app: ASGIApp) -> ASGIApp:
@@ -27,20 +31,21 @@ def without_assistant(app: ASGIApp) -> ASGIApp:
     return guarded
 
 
-def serve(port: int) -> None:
+def serve(listener: socket.socket, token: str) -> None:
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = WORKSPACE_STORE
     os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = WORKSPACE_STORE
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = Path("mlflow/artifacts").resolve().as_uri()
-    app = without_assistant(create_fastapi_app())
-    server = uvicorn.Server(uvicorn.Config(app, HOST, port, log_level="warning", timeout_graceful_shutdown=2))
+    app = SignIn(without_assistant(create_fastapi_app()), token)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
 
     def end_with_input() -> None:
         sys.stdin.read()
         server.should_exit = True
 
     threading.Thread(target=end_with_input, daemon=True).start()
-    server.run()
+    server.run([listener])
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    if token := sys.stdin.readline().strip():
+        serve(socket.socket(fileno=int(sys.argv[1])), token)

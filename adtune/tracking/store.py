@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
-from adtune.tracking.destination import EXPERIMENT, SQLITE, VIEW, WORKSPACE_STORE
+from adtune.tracking.destination import EXPERIMENT, SQLITE, VIEW, WORKSPACE_STORE, private_folder
 from adtune.workspace.files import replacing
 
 _VIEW_COLUMNS = (
@@ -46,7 +46,10 @@ def open_store(uri: str) -> Store:
     if uri.startswith(SQLITE):
         database = Path(uri.removeprefix(SQLITE))
         artifacts = (database.parent / "artifacts").resolve().as_uri()
+        if uri == WORKSPACE_STORE:
+            private_folder(database.parent)
         _create_database(database)
+        (database.parent / "artifacts").mkdir(mode=0o700, exist_ok=True)
     client = MlflowClient(tracking_uri=uri, registry_uri=uri)
     name = EXPERIMENT if uri == WORKSPACE_STORE else os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
     experiment = _experiment(client, name, artifacts)

@@ -1,18 +1,15 @@
 """``adtune dashboard``, Ray's dashboard and the metrics, while a real search runs."""
 
 import socket
-import socketserver
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 import requests
 
 import adtune
+from tests.fixtures.tunnel import tunnel
 
 # The search holds still after its first epoch until its input ends.
 SEARCH = """
@@ -27,30 +24,6 @@ class Pause(Listener):
 
 adtune.search("ad_nc", space="quick", trials=1, report=False, listeners=[Pause()], workspace=sys.argv[1])
 """
-
-
-@contextmanager
-def tunnel(url):
-    """Gives the URL at another local port, which passes bytes on unchanged, as ``ssh -L`` does."""
-    far_end = urlsplit(url)
-
-    def pass_on(source, sink):
-        with suppress(OSError):
-            while chunk := source.recv(65536):
-                sink.sendall(chunk)
-            sink.shutdown(socket.SHUT_WR)
-
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self):
-            with socket.create_connection((far_end.hostname, far_end.port)) as far:
-                threading.Thread(target=pass_on, args=(self.request, far), daemon=True).start()
-                pass_on(far, self.request)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
-        relay.daemon_threads = True
-        threading.Thread(target=relay.serve_forever, daemon=True).start()
-        yield url.replace(far_end.netloc, f"localhost:{relay.server_address[1]}")
-        relay.shutdown()
 
 
 def test_a_running_search_is_seen_in_both_dashboards_through_tunnels(
@@ -87,10 +60,12 @@ def test_a_running_search_is_seen_in_both_dashboards_through_tunnels(
         search.stdin.close()
         assert search.wait() == 0
 
-    answer = requests.post(f"{served.mlflow}/api/2.0/mlflow/runs/search", json={"experiment_ids": ["1"]})
+    script = requests.Session()
+    script.headers["Authorization"] = f"Bearer {served.token}"
+    answer = script.post(f"{served.mlflow}/api/2.0/mlflow/runs/search", json={"experiment_ids": ["1"]})
     assert [run["info"]["status"] for run in answer.json()["runs"]] == ["FINISHED"] * 2
-    assert requests.get(served.mlflow, headers={"Host": "elsewhere.example"}).status_code == 403
-    assert requests.get(f"{served.mlflow}/ajax-api/3.0/mlflow/assistant/config").status_code == 404
+    assert script.get(served.mlflow, headers={"Host": "elsewhere.example"}).status_code == 403
+    assert script.get(f"{served.mlflow}/ajax-api/3.0/mlflow/assistant/config").status_code == 404
     served.stop()
     with pytest.raises(requests.ConnectionError):
         requests.get(served.mlflow)
