@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from adtune.cli.output import figure
+from adtune.escapes import visible
 from adtune.workspace.ledger_records import Params, TrialRecord
 
 _STYLES = {"running": "cyan", "pruned": "dim", "failed": "red"}
@@ -39,7 +40,7 @@ def leaderboard(rows: Sequence[Row], metric: str, *, wrap: bool) -> Table:
         table.add_column(title, no_wrap=True, justify="left" if title == "State" else "right")
     table.add_column("Settings", no_wrap=not wrap, ratio=1)
     for row in rows:
-        settings = Text(spelled(row.params, varying or keys))
+        settings = Text(visible(spelled(row.params, varying or keys)))
         table.add_row(
             str(row.number), row.state, row.epochs, row.score, settings, style=_STYLES.get(row.state)
         )

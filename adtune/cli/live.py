@@ -10,6 +10,7 @@ from rich.text import Text
 
 from adtune.cli.leaderboard import Row, leaderboard, row_of, spelled
 from adtune.cli.output import figure, progress
+from adtune.escapes import visible
 from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
 from adtune.tuning.listeners import EpochReport, Listener, TurnReport
@@ -99,7 +100,7 @@ class LiveTable(Listener):
 
     def _say(self, line: str) -> None:
         self._last_line = time.monotonic()
-        self._console.print(f"{line}\n  {self._headline()}")
+        self._console.print(f"{visible(line)}\n  {self._headline()}")
 
     def _headline(self) -> str:
         search, best = self._search, leading_trial(self._leading)

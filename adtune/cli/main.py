@@ -1,8 +1,11 @@
 """The ``adtune`` command."""
 
+import io
 import logging
 import sys
-from typing import Annotated
+import traceback
+import warnings
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +14,7 @@ from adtune.cli.dashboard import dashboard
 from adtune.cli.demo import demo
 from adtune.cli.evaluate import evaluate
 from adtune.cli.import_cohort import import_cohort
-from adtune.cli.output import progress, results
+from adtune.cli.output import Notices, progress, results, show_error
 from adtune.cli.phantom import phantom
 from adtune.cli.predict import explain, export, predict
 from adtune.cli.report import report
@@ -63,19 +66,29 @@ def _options(
     """Options that come before a command."""
 
 
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        progress.print(record.getMessage())
+def _show_usage_error(error: Any) -> None:
+    text = io.StringIO()
+    error.show(text)
+    progress.print(text.getvalue(), end="")
 
 
 def main() -> None:
     collect_sparingly()
     log = logging.getLogger("adtune")
     log.setLevel(logging.INFO)
-    log.addHandler(_Notices())
+    log.addHandler(Notices())
     log.propagate = False
+    # Libraries quote users' text too: in their logs, their warnings and their tracebacks.
+    logging.lastResort = Notices(logging.WARNING)
+    warnings.showwarning = lambda message, category, *_: log.warning(f"{category.__name__}: {message}")
     try:
-        app(prog_name="adtune")
+        sys.exit(app(prog_name="adtune", standalone_mode=False))
+    except typer.TyperException as error:
+        _show_usage_error(error)
+        sys.exit(error.exit_code)
     except (InputError, RunError, OSError) as error:
-        progress.print(f"Error: {error}")
+        show_error(error)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception:
+        progress.print(traceback.format_exc(), end="")
+        sys.exit(1)
