@@ -115,7 +115,7 @@ def test_training_and_sealed_scans_are_still_recognised(then):
 
 
 def test_importing_again_moves_nobody(then):
-    again = adtune.import_cohort("phantom/cohort.csv", seed=1)
+    again = adtune.import_cohort("phantom/cohort.csv")
     assert list(again.test_subjects) == then["cohort"]["test_subjects"]
 
 

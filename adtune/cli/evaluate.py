@@ -7,7 +7,7 @@ from typer import Option
 
 from adtune.cli.options import ForceOption, JsonOption, SearchArgument, WorkspaceOption
 from adtune.cli.output import emit, results
-from adtune.cli.pairs import Texts, parse_pairs, parse_subset
+from adtune.cli.pairs import Texts, parse_mapping, parse_subset
 from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
 from adtune.cohorts.selection import MAX_DAYS
@@ -49,8 +49,8 @@ def evaluate(
         trial=trial,
         on=on or None,
         images=images,
-        columns=dict(parse_pairs("--column", column)),
-        labels=dict(parse_pairs("--label", label)),
+        columns=parse_mapping("--column", column),
+        labels=parse_mapping("--label", label),
         where=parse_subset(where),
         tracer=tracer,
         visits=visits,

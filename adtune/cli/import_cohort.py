@@ -10,8 +10,7 @@ from typer import Option
 from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
-from adtune.cli.pairs import Texts, parse_subset
-from adtune.cli.table_options import parse_mapping
+from adtune.cli.pairs import Texts, parse_mapping, parse_subset
 from adtune.cohorts.selection import MAX_DAYS
 
 

@@ -15,6 +15,15 @@ def parse_pairs(option: str, texts: Texts) -> list[tuple[str, str]]:
     return pairs
 
 
+def parse_mapping(option: str, texts: Texts) -> dict[str, str]:
+    """``--column`` and ``--label``, which give each name one meaning."""
+    mapping: dict[str, str] = {}
+    for name, value in parse_pairs(option, texts):
+        if mapping.setdefault(name, value) != value:
+            raise InputError(f"{option} gives both {name}={mapping[name]} and {name}={value}. Keep one.")
+    return mapping
+
+
 def parse_subset(texts: Texts) -> dict[str, list[str]]:
     """``--where``: the values that each column may have."""
     allowed: dict[str, list[str]] = {}

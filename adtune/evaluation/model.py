@@ -28,6 +28,7 @@ from adtune.evaluation.results import ModelName
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import classes_of
+from adtune.workspace.arrays import read_array
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading
 from adtune.workspace.ledger import Ledger
@@ -154,7 +155,7 @@ class Model:
             )
             card = Card(**content | {"calibration": calibration})
         with reading(folder / _TRAINED, remedy):
-            trained = np.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
+            trained = read_array(folder / _TRAINED) if (folder / _TRAINED).exists() else None
         with reading(folder / "preparation.*", remedy):
             preparation = Preparation.load(folder)
         return cls(card, preparation, WeightsFile(folder / _WEIGHTS, remedy), trained)

@@ -15,6 +15,7 @@ from adtune.cohorts.records import CV
 from adtune.evaluation.model import Model, load_model
 from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
+from adtune.workspace.arrays import read_arrays
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.files import DamagedFile, reading, replacing
 from adtune.workspace.ledger import Ledger
@@ -52,8 +53,8 @@ def mean_relevance(workspace: Workspace, ledger: Ledger, model: Model | None = N
     model = model or load_model(workspace, ledger)
     file = ledger.folder / f"relevance-{model.card.trial}.npz"
     try:
-        with reading(file), np.load(file) as stored:
-            arrays = {name: stored[name] for name in ("maps", "background", "subjects")}
+        with reading(file):
+            arrays = read_arrays(file)
     except DamagedFile:
         arrays = _mean_maps(workspace, ledger, model)
         for earlier in ledger.folder.glob("relevance-*.npz"):

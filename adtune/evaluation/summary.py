@@ -15,6 +15,7 @@ from adtune.evaluation.measures import measure, measure_confusion
 from adtune.evaluation.results import Best, Scores, Summary
 from adtune.evaluation.verdict import judge_baseline, search_verdict
 from adtune.tasks import classes_of
+from adtune.workspace.arrays import read_arrays
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading, replacing
 from adtune.workspace.ledger import Ledger
@@ -137,8 +138,8 @@ def _fit_baselines(workspace: Workspace, ledger: Ledger) -> Predictions:
 
 
 def _read_baselines(file: Path) -> Predictions:
-    with suppress(DamagedFile), reading(file), np.load(file) as stored:
-        return dict(stored)
+    with suppress(DamagedFile), reading(file):
+        return read_arrays(file)
     return {}
 
 

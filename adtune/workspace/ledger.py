@@ -22,6 +22,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from adtune.errors import InputError, suggestion
+from adtune.workspace.arrays import read_array
 from adtune.workspace.files import RESTORE, DamagedFile, read_json, reading, replacing, write_json
 from adtune.workspace.ledger_records import Links, Params, SearchRecord, TrialRecord, leading_trial
 from adtune.workspace.rescoring import rescored
@@ -72,7 +73,7 @@ class Ledger:
     def predictions(self, number: int) -> np.ndarray:
         """Out-of-fold probabilities, (epochs, subjects, classes), of a complete or pruned trial."""
         with reading(self._ended(number, ".npy"), _RERUN):
-            return np.load(self._ended(number, ".npy"), allow_pickle=False)
+            return read_array(self._ended(number, ".npy"))
 
     def weights_file(self, number: int) -> Path:
         """Only the winner and the tested trials have one."""
@@ -147,7 +148,7 @@ class Ledger:
     def nested_predictions(self) -> np.ndarray | None:
         """(subjects, classes) from nested cross-validation, if it has run with the present budget."""
         with reading(self._nested(), "Delete it, and run the search again with --nested."):
-            return np.load(self._nested(), allow_pickle=False) if self._nested().exists() else None
+            return read_array(self._nested()) if self._nested().exists() else None
 
     def save_nested_predictions(self, predictions: np.ndarray) -> None:
         _save_array(self._nested(), predictions)

@@ -18,6 +18,7 @@ import numpy as np
 from adtune.cohorts.duplicates import matches
 from adtune.cohorts.records import TEST
 from adtune.cohorts.subjects import subject_key
+from adtune.workspace.arrays import read_array
 from adtune.workspace.cohort_store import StoredCohort, load_history
 from adtune.workspace.files import read_json, reading, replacing, write_json
 from adtune.workspace.root import Workspace
@@ -85,7 +86,7 @@ def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:
             if not keys.isdisjoint(read_json(file)["subjects"]):
                 return True
         with reading(file.with_suffix(".npy")):
-            seen = np.load(file.with_suffix(".npy"))
+            seen = read_array(file.with_suffix(".npy"))
         return bool(matches(seen, sketches))
 
     return sum(overlaps(file) for file in _folder(workspace).glob("[!.]*.json"))
