@@ -5,7 +5,7 @@ similar settings make similar errors, and TPE can find the settings that suit on
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
@@ -20,6 +20,7 @@ from adtune.workspace.ledger_records import Params, TrialRecord, leading_trial
 RANGES = {"dropout": 0.5, "label_smoothing": 0.5, "weight_decay": 0.5}  # each from zero
 FEATURES = 200
 EPOCHS = 10
+LEARNING_RATE = 2.0
 FRESH_SUBJECTS = 2000
 
 
@@ -27,63 +28,96 @@ FRESH_SUBJECTS = 2000
 class Scenario:
     """
     reach: how far from its settings a trial reads, as a share of each range.
+    signal_reach: how far around the best settings the classes differ.
     effect: the distance between the classes, in standard deviations.
-    rate: the learning rate. At 0 the models stay random, so no subject's label touches another's error.
     """
 
     subjects: int = 160
-    trials: int = 60
+    trials: int = 40
+    workers: int = 1
     reach: float = 0.3
+    signal_reach: float = 0.3
     effect: float = 0.0
-    rate: float = 2.0
-    adaptive: bool = True  # TPE, or else random settings
 
 
 @dataclass(frozen=True)
 class SimulatedSearch:
     labels: np.ndarray  # (S,)
+    folds: np.ndarray  # (S,)
     records: list[TrialRecord]
     predictions: list[np.ndarray]  # each trial's last, (S, 2)
     fresh: tuple[float, float]  # AUC and balanced accuracy of the winner's fold models on new subjects
+    nested: float | None  # the AUC of nested cross-validation
 
 
-def simulate(scenario: Scenario, seed: int) -> SimulatedSearch:
+@dataclass(eq=False)
+class _Trial:
+    number: int
+    params: Params
+    epochs: Iterator[np.ndarray]
+    epoch_seconds: float
+    next_report: float
+    scores: list[float] = field(default_factory=list)
+
+
+def simulate(scenario: Scenario, seed: int, *, nested: bool = False) -> SimulatedSearch:
     random = np.random.default_rng(seed)
     places = random.random((FEATURES, len(RANGES)))
-    signal = scenario.effect * _nearness(places, random.random(len(RANGES)), 0.3)
+    signal = scenario.effect * _nearness(places, random.random(len(RANGES)), scenario.signal_reach)
     features, labels = _cohort(scenario.subjects, signal, random)
-    start = random.normal(size=(FEATURES, FOLDS))  # As in a real search, the trials share a seed.
-    space = parse_space({key: {"low": 0.0, "high": high} for key, high in RANGES.items()}, "ad_nc")
-    sampler = Sampler(space, seed=seed, trials=scenario.trials)
-    records: list[TrialRecord] = []
-    predictions, models = [], []
-    for number in range(scenario.trials):
-        params = sampler.ask()
-        others = [Curve(record.scores, EPOCHS) for record in records]
-        scores = []
-        attention = _attention(places, params, scenario.reach)
-        for weights in _training(features, labels, attention, start, scenario.rate, random):
-            out_of_fold = _probabilities((features @ weights)[np.arange(len(labels)), _folds(labels)])
-            scores.append(score("auc", labels, out_of_fold))
-            if should_prune(Curve(scores, EPOCHS), others):
-                break
-        state = "complete" if len(scores) == EPOCHS else "pruned"
-        records.append(
-            TrialRecord(
-                number=number, state=state, params=params, epochs=len(scores), score=scores[-1], scores=scores
-            )
-        )
-        predictions.append(out_of_fold)
-        models.append(weights)
-        if scenario.adaptive:
-            sampler.tell(records[-1])
     new, new_labels = _cohort(FRESH_SUBJECTS, signal, random)
-    folds = [_probabilities(new @ weights) for weights in models[leading_trial(records).number].T]
-    auc, balanced_accuracy = (
-        np.mean([score(metric, new_labels, fold) for fold in folds])
+    records, predictions, winner = _search(scenario, places, features, labels, random)
+    fresh = [
+        np.mean([score(metric, new_labels, _probabilities(new @ weights)) for weights in winner.T])
         for metric in ("auc", "balanced_accuracy")
+    ]
+    folds, outer = _folds(labels), np.empty((len(labels), 2))
+    for held_out in [folds == fold for fold in range(FOLDS)] if nested else []:
+        *_, inner = _search(scenario, places, features[~held_out], labels[~held_out], random)
+        outer[held_out] = np.mean([_probabilities(features[held_out] @ each) for each in inner.T], axis=0)
+    nested_auc = score("auc", labels, outer, folds) if nested else None
+    return SimulatedSearch(labels, folds, records, predictions, tuple(fresh), nested_auc)
+
+
+def _search(
+    scenario: Scenario,
+    places: np.ndarray,
+    features: np.ndarray,
+    labels: np.ndarray,
+    random: np.random.Generator,
+) -> tuple[list[TrialRecord], list[np.ndarray], np.ndarray]:
+    """The trials in the order in which they ended, their last predictions, and the winner's weights."""
+    start = random.normal(size=(FEATURES, FOLDS))  # As in a real search, the trials share a seed.
+    dimensions = {key: {"low": 0.0, "high": high} for key, high in RANGES.items()} | {"epochs": EPOCHS}
+    sampler = Sampler(parse_space(dimensions, "ad_nc"), seed=random.integers(2**31), trials=scenario.trials)
+    folds, now = _folds(labels), 0.0
+    running, curves, records, predictions, models = [], {}, [], [], {}
+    while len(records) < scenario.trials:
+        while len(running) < scenario.workers and (number := len(curves) + 1) <= scenario.trials:
+            params, seconds = sampler.ask(), random.uniform(1, 3)
+            epochs = _training(features, labels, _attention(places, params, scenario.reach), start, random)
+            running.append(_Trial(number, params, epochs, seconds, now + seconds))
+            curves[number] = Curve(running[-1].scores, EPOCHS)
+        trial = min(running, key=lambda each: each.next_report)
+        now, models[trial.number] = trial.next_report, next(trial.epochs)
+        trial.next_report += trial.epoch_seconds
+        out_of_fold = _probabilities((features @ models[trial.number])[np.arange(len(labels)), folds])
+        trial.scores.append(score("auc", labels, out_of_fold, folds))
+        others = (curve for number, curve in curves.items() if number != trial.number)
+        if len(trial.scores) == EPOCHS or should_prune(curves[trial.number], others):
+            running.remove(trial)
+            records.append(_record(trial))
+            predictions.append(out_of_fold)
+            sampler.tell(records[-1])
+    return records, predictions, models[leading_trial(records).number]
+
+
+def _record(trial: _Trial) -> TrialRecord:
+    epochs = len(trial.scores)
+    state = "complete" if epochs == EPOCHS else "pruned"
+    return TrialRecord(
+        number=trial.number, state=state, params=trial.params, epochs=epochs, score=trial.scores[-1]
     )
-    return SimulatedSearch(labels, records, predictions, (auc, balanced_accuracy))
 
 
 def _cohort(subjects: int, signal: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +144,6 @@ def _training(
     labels: np.ndarray,
     attention: np.ndarray,
     start: np.ndarray,
-    rate: float,
     random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """Each epoch's weights (FEATURES, FOLDS): gradient descent on random halves, from near ``start``."""
@@ -120,7 +153,7 @@ def _training(
     for _ in range(EPOCHS):
         batch = training & (random.random(training.shape) < 0.5)
         errors = (1 - 2 * labels[:, None] - read @ weights) * batch
-        weights = weights + rate * read.T @ errors / batch.sum(axis=0)
+        weights = weights + LEARNING_RATE * read.T @ errors / batch.sum(axis=0)
         yield weights * attention[:, None]
 
 

@@ -7,8 +7,8 @@ from dataclasses import asdict
 import nibabel
 import numpy as np
 import pytest
-from adtune.cli.table_options import parse_mapping
 
+from adtune.cli.pairs import parse_mapping
 from adtune.cohorts.collection import collect
 from adtune.cohorts.phantom import Phantom
 from adtune.cohorts.records import ScanRecord
