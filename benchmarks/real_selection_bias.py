@@ -1,6 +1,6 @@
 """The corrected score of real searches on small phantoms, against what the winner does on new people.
 
-    python -m benchmarks.real_selection_bias [--searches 10] [--with-signal 3] [--trials 24]
+    python -m benchmarks.real_selection_bias [--searches 10] [--with-signal 10] [--trials 24]
 
 Without signal the truth is 0.5. With signal it is measured on a large fresh phantom, both for a single
 fold's network, which is what cross-validation scores, and for the ensemble that `evaluate` scores.
@@ -25,7 +25,7 @@ VOXEL_MM = 12
 PER_CLASS = 50
 FRESH_PER_CLASS = 500
 SIGNAL = 0.6  # The ideal observer's AUC is then 0.86.
-COLUMNS = ("naive", "bootstrap", "corrected", "low", "high", "bal. acc.", "one fold", "ensemble", "covered")
+COLUMNS = ("naive", "corrected", "low", "high", "one fold", "ensemble", "error", "covered", "> chance")
 
 
 def fresh_aucs(model: Model, phantom: Phantom) -> tuple[float, float]:
@@ -57,20 +57,20 @@ def one_search(folder: Path, effect: float, seed: int, trials: int) -> list[floa
     corrected = found.corrected
     return [
         found.best.metrics["auc"],
-        corrected.auc + corrected.auc_discount,
         corrected.auc,
         corrected.auc_low,
         corrected.auc_high,
-        corrected.balanced_accuracy,
         *truth,
+        corrected.auc - truth[0],
         corrected.auc_low <= truth[0] <= corrected.auc_high,
+        found.baselines[0].outcome == "better",
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--searches", type=int, default=10)
-    parser.add_argument("--with-signal", type=int, default=3)
+    parser.add_argument("--with-signal", type=int, default=10)
     parser.add_argument("--trials", type=int, default=24)
     options = parser.parse_args()
     with sharing_ray():

@@ -96,6 +96,8 @@ def test_the_final_test_is_read_again_without_an_opening(then):
     assert then["test"]["openings"] == 1
     assert_same(adtune.status().test, then["test"], but={"predictions", "skipped"})
     assert_same(adtune.evaluate(), then["test"])
+    # The release would not know that the model is tested, so it must no longer open the workspace.
+    assert json.loads(Path("workspace/workspace.json").read_bytes())["format"] == 2
 
 
 @pytest.mark.parametrize("model", [None, "model"])

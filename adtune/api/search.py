@@ -114,6 +114,7 @@ def search(
     if nested:
         inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
     mirror = Mirror(home, tracking_uri)
+    home.upgrade()
 
     # Inner searches are comparable only if each has the same number of trials.
     timed = time is not None and not nested

@@ -258,6 +258,7 @@ def claiming(folder: Path) -> Iterator[None]:
 
 def evaluating(ledger: Ledger) -> AbstractContextManager[None]:
     """Keep the search from going on, which could delete a model before its test is on record."""
+    Workspace(ledger.folder.parents[1]).upgrade()
     busy = f"The search '{ledger.search.name}' is still running. Evaluate it once it has ended."
     return _locked(ledger.folder, busy)
 

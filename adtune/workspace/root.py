@@ -9,7 +9,7 @@ from pathlib import Path
 from adtune.errors import InputError
 from adtune.workspace.files import DamagedFile, read_json, reading, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FINGERPRINT = re.compile(r"[0-9a-f]{16}")
 IMPORT_AGAIN = "Repeat your last 'adtune import', which writes it again."
 _CONTENTS = ("cohorts/current.json", "cohorts/*/cohort.json", "searches/*/search.json", "openings/*.npy")
@@ -34,6 +34,11 @@ class Workspace:
         if not self.marker.is_file():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_json(self.marker, {"format": FORMAT_VERSION})
+
+    def upgrade(self) -> None:
+        """Before a search or a test adds files that an earlier adtune would misread. None is rewritten."""
+        if (content := read_json(self.marker))["format"] < FORMAT_VERSION:
+            write_json(self.marker, content | {"format": FORMAT_VERSION})
 
     def recorded_cohorts(self) -> list[str] | None:
         """Their fingerprints, oldest first, or None. They are listed outside cohorts/, to show its loss."""

@@ -4,6 +4,8 @@ from scipy.special import softmax
 
 from adtune.evaluation.correction import bootstrap, corrected_difference, corrected_score, possibly_best
 from adtune.metrics import score
+from benchmarks.selection_bias import outcomes
+from benchmarks.simulated_search import Scenario
 
 
 def trials_with(skills, labels, seed=0):
@@ -39,6 +41,14 @@ def test_the_score_is_that_of_the_published_algorithm():
     assert (corrected.auc_low, corrected.auc_high) == pytest.approx(
         np.quantile(held_out, [0.025, 0.975]), abs=0.04
     )
+
+
+@pytest.mark.parametrize("workers", [1, 16])
+def test_searches_with_signal_are_corrected_to_the_truth(workers):
+    found = outcomes(Scenario(trials=24, effect=1.5, workers=workers), searches=30)
+    assert found.naive_error.mean() - found.error.mean() > 0.015
+    assert found.error.mean() == pytest.approx(0, abs=0.02)
+    assert found.covered.mean() >= 0.9
 
 
 def test_the_score_does_not_depend_on_which_trials_came_first():
