@@ -89,7 +89,7 @@ def _explain_scan(
 ) -> ScanExplanation:
     model = predictor.model
     scan = prepare_scan(path, model.preparation)
-    [prediction] = predictor.marked([model.prediction(path, scan.volume)], scan.signature[None])
+    [prediction] = predictor.marked([model.prediction(path, scan.volume)], [predictor.probe(scan)])
     values = relevance(model, scan.volume, model.classes.index(prediction.label))
     synthetic = model.card.synthetic or scan.synthetic
     drawn = RelevanceMaps((prediction.label,), values[None], scan.volume, 1, scan.grid, synthetic)

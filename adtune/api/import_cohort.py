@@ -9,7 +9,7 @@ from pathlib import Path
 from adtune.api.cohort import summarise_cohort
 from adtune.cohorts.collection import gather
 from adtune.cohorts.frames import parse_window
-from adtune.cohorts.leakage import History
+from adtune.cohorts.leakage import History, SamePeople
 from adtune.cohorts.planning import AUTO, BRAIN, Wishes
 from adtune.cohorts.records import first_scans
 from adtune.cohorts.scans import is_dynamic
@@ -21,7 +21,14 @@ from adtune.errors import InputError
 from adtune.evaluation.confounding import cohort_warnings
 from adtune.workspace.cohort_cache import ScanCache, importing
 from adtune.workspace.cohort_changes import changes_to, planned_changes, replaced_cohort
-from adtune.workspace.cohort_import import Plan, carry_out, plan_import, split_scans
+from adtune.workspace.cohort_import import (
+    Plan,
+    carry_out,
+    check_dry_run,
+    distinct_keys,
+    plan_import,
+    split_scans,
+)
 from adtune.workspace.cohort_store import StoredCohort, check_cohorts, history_of
 from adtune.workspace.files import DamagedFile
 from adtune.workspace.root import PathLike, find_workspace
@@ -47,6 +54,7 @@ def import_cohort(
     test_fraction: float | None = None,
     cv_per_class: int | None = None,
     seed: int | None = None,
+    distinct: str | Sequence[str] = (),
     skip_unreadable: bool = False,
     dry_run: bool = False,
     workspace: PathLike | None = None,
@@ -81,23 +89,25 @@ def import_cohort(
         history, before = history_of(earlier), replaced_cohort(home)
         plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
         _check_preparation_options(plan, wishes, before)
+        lookalikes = distinct_keys([distinct] if isinstance(distinct, str) else distinct, plan.scans)
         if not lost:  # Or else the import must give a lost cohort again, which is the stricter check.
             rule = with_requirements(
                 rule, plan.scans, [each.scans for each in earlier], seed_given=seed is not None
             )
         if dry_run:
+            check_dry_run(plan, earlier)
             return _dry_run(plan, rule, history, before)
         # An impossible split is refused now, and not after hours of registration.
         listed = {scan.subject: scan.split for scan in plan.scans if scan.split}
         draw_test_set(list(first_scans(plan.scans).values()), listed, rule)
-        stored = carry_out(plan, rule, history, cache)
+        stored = carry_out(plan, rule, history, cache, earlier, lookalikes)
         note_missed_size(stored.scans, rule)
         changes = changes_to(before, stored.scans, plan.recipe, synthetic=plan.synthetic) if before else None
         return replace(summarise_cohort(stored), changes=changes)
 
 
 def _dry_run(plan: Plan, rule: SplitRule, history: History, before: StoredCohort | None) -> CohortSummary:
-    scans, repeats = split_scans(plan.scans, plan.views, rule, history)
+    scans, repeats = split_scans(plan.scans, plan.views, rule, history, SamePeople())
     note_missed_size(scans, rule)
     summary = summarise_scans(
         scans, plan.recipe, synthetic=plan.synthetic, skipped=[*plan.skipped, *repeats], flagged=plan.flagged

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from adtune.api.csv_output import CsvOutput
 from adtune.cohorts.recipe import PreparedScan
 from adtune.cohorts.records import Note
@@ -14,6 +12,7 @@ from adtune.evaluation.model import Prediction
 from adtune.evaluation.prediction import apply_to_files, list_scans, open_predictor
 from adtune.evaluation.results import ModelName
 from adtune.workspace.root import PathLike
+from adtune.workspace.sketches import Probe
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,14 @@ def predict(
     header = ("path", "label", *card.classes, "trained_on", "sealed", "synthetic", "search", "trial")
     table = CsvOutput(csv, header, force=force)
 
-    def work(path: Path, scan: PreparedScan) -> tuple[Prediction, np.ndarray, bool]:
-        return predictor.model.prediction(path, scan.volume), scan.signature, scan.synthetic
+    def work(path: Path, scan: PreparedScan) -> tuple[Prediction, Probe, bool]:
+        return predictor.model.prediction(path, scan.volume), predictor.probe(scan), scan.synthetic
 
     done, skipped = apply_to_files(predictor.model, work, paths, skip_unusable=skip_unusable)
-    bare, signatures, phantoms = zip(*done.values(), strict=True)
+    bare, probes, phantoms = zip(*done.values(), strict=True)
     synthetic = card.synthetic or any(phantoms)
     with predictor.opening.unless_it_fails():
-        predictions = predictor.marked(bare, np.array(signatures))
+        predictions = predictor.marked(bare, probes)
         about = (synthetic, card.search, card.trial)
         table.write(
             (each.path, each.label, *each.probabilities.values(), each.trained_on, each.sealed, *about)

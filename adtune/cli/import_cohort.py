@@ -55,6 +55,9 @@ def import_cohort(
         int | None, Option(metavar="N", help="Seal all but N of each class. The papers used 90.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Draws the test set. Default: 0.")] = None,
+    distinct: Annotated[
+        Texts, Option(metavar="ID", help="This subject is not the person whom their scan resembles.")
+    ] = None,
     skip_unreadable: Annotated[
         bool, Option("--skip-unreadable", help="Leave missing or damaged files out, and go on.")
     ] = False,
@@ -88,6 +91,7 @@ def import_cohort(
         test_fraction=test_fraction,
         cv_per_class=cv_per_class,
         seed=seed,
+        distinct=distinct or (),
         skip_unreadable=skip_unreadable,
         dry_run=dry_run,
         workspace=workspace,

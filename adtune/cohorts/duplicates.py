@@ -1,7 +1,8 @@
 """Recognising a scan after it was rescaled, reoriented or saved in another format.
 
 A signature has two views of a scan: as it was read, which no import option changes, and as it was prepared,
-which survives cropping and resampling. Either one is enough for a match.
+which survives cropping and resampling. Either one is enough for a match. A signature needs no other scan, so
+it works before alignment and in any cohort. ``recognition`` finds a person whose scan was changed further.
 """
 
 from itertools import product

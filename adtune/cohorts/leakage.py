@@ -1,7 +1,7 @@
 """Keeping every person on one side of the test line: within a cohort, and across imports."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,31 @@ class History:
 
     scans: Sequence[LabelledScan]
     signatures: np.ndarray
+
+
+@dataclass(frozen=True)
+class SamePeople:
+    """Pairs of a cohort's scans that show one person, and its scans paired with those of earlier cohorts."""
+
+    within: Sequence[tuple[int, int]] = ()
+    earlier: Sequence[tuple[int, LabelledScan]] = ()
+
+
+def people_twice(
+    scans: Sequence[LabelledScan], pairs: Iterable[tuple[int, int]], reported: Iterable[Note]
+) -> list[Note]:
+    """A problem for the later scan of each pair that shows one person, unless it is ``reported`` already."""
+    sources = {note.source for note in reported}
+    originals = {second: first for first, second in sorted(pairs, reverse=True)}
+    return [
+        Note(
+            copy.source,
+            f"it shows the same person as {original.source}, but under two subjects, {copy.subject} and "
+            f"{original.subject}. Remove one, or give both one id.",
+        )
+        for copy, original in ((scans[index], scans[originals[index]]) for index in sorted(originals))
+        if copy.source not in sources
+    ]
 
 
 def find_copies(scans: Sequence[LabelledScan], signatures: np.ndarray) -> tuple[dict[int, Note], list[Note]]:
@@ -44,9 +69,15 @@ def find_copies(scans: Sequence[LabelledScan], signatures: np.ndarray) -> tuple[
 
 
 def settled_sides(
-    scans: Sequence[LabelledScan], signatures: np.ndarray, history: History
+    scans: Sequence[LabelledScan],
+    signatures: np.ndarray,
+    history: History,
+    recognised: Iterable[tuple[int, LabelledScan]] = (),
 ) -> tuple[dict[str, str], list[Note]]:
-    """The side that each subject is bound to by an earlier import or a split column, and the conflicts."""
+    """The side that each subject is bound to by an earlier import or a split column, and the conflicts.
+
+    ``recognised`` pairs a scan's index with an earlier scan of the same person.
+    """
     by_key = {subject_key(scan.subject): scan for scan in history.scans}
     claims: dict[str, dict[str, str]] = defaultdict(dict)
     for scan in scans:
@@ -54,8 +85,8 @@ def settled_sides(
             claims[scan.subject][earlier.split] = "an earlier import put them in"
         if scan.split:
             claims[scan.subject].setdefault(scan.split, "the split column puts them in")
-    for index, known in matches(signatures, history.signatures):
-        earlier = history.scans[known]
+    copied = [(index, history.scans[known]) for index, known in matches(signatures, history.signatures)]
+    for index, earlier in (*copied, *recognised):
         claims[scans[index].subject].setdefault(
             earlier.split, f"their scan was imported as {earlier.subject}, in"
         )

@@ -1,27 +1,27 @@
 """Scoring a search's model on another labelled cohort."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from adtune.cohorts.collection import Collection
-from adtune.cohorts.leakage import find_copies
+from adtune.cohorts.leakage import find_copies, people_twice
 from adtune.cohorts.recipe import PreparedScan
-from adtune.cohorts.records import Note, TaskCohort, refuse, task_cohort
+from adtune.cohorts.recognition import Gallery
+from adtune.cohorts.records import LabelledScan, Note, TaskCohort, refuse, task_cohort
 from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
 from adtune.evaluation.held_out import ScoredScan, judge, score_scan
 from adtune.evaluation.kept_tests import Evaluation, keep_test, with_todays_openings
 from adtune.evaluation.model import Model
-from adtune.evaluation.prediction import apply_to_files
+from adtune.evaluation.prediction import Predictor, apply_to_files
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import SearchRecord
-from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
-from adtune.workspace.sketches import sketch
+from adtune.workspace.sketches import Probe, descriptors_of
 
 
 def validate_externally(
@@ -40,36 +40,53 @@ def validate_externally(
     search = ledger.search
     listed = task_cohort(collection.scans, search.task)
     _check_subjects(listed, search)
+    predictor = Predictor.of(model, workspace, ledger, "evaluate --on")
 
-    def work(_: Path, scan: PreparedScan) -> tuple[ScoredScan, np.ndarray, bool]:
-        return score_scan(model, scan.volume), scan.signature, scan.synthetic
+    def work(_: Path, scan: PreparedScan) -> tuple[ScoredScan, Probe, bool]:
+        return score_scan(model, scan.volume), predictor.probe(scan), scan.synthetic
 
     paths = [Path(scan.source) for scan in listed.scans]
     done, unusable = apply_to_files(model, work, paths, skip_unusable=skip_unusable)
     scans = [listed.scans[index] for index in done]
-    scored, signatures, synthetic = zip(*done.values(), strict=True)
-    sketches = sketch(np.array(signatures))
-    trained = [
-        Note(scan.source, f"the model trained on this scan, under another id than {scan.subject}. Remove it.")
-        for scan, known in zip(scans, model.trained_on(sketches), strict=True)
-        if known
-    ]
-    refuse(trained + find_copies(scans, np.array(signatures))[1])
+    scored, probes, synthetic = zip(*done.values(), strict=True)
+    signatures = np.array([probe.signature for probe in probes])
+    copies = find_copies(scans, signatures)[1]
+    refuse(_trained_on(model, scans, probes) + copies + _listed_twice(model, scans, probes, copies))
 
     people = task_cohort(scans, search.task)
     is_synthetic = collection.synthetic or any(synthetic)
     evaluation = judge(workspace, ledger, model, people, scored, external=True, synthetic=is_synthetic)
-    opening = Opening(workspace, "evaluate --on", [search.name])
-    file = ledger.external_test_file(model.card.trial, _digest(people, np.array(signatures)))
+    opening = predictor.opening
+    file = ledger.external_test_file(model.card.trial, _digest(people, signatures))
     evaluation = replace(evaluation, skipped=(*collection.skipped, *unusable), repeated=file.exists())
     with opening.unless_it_fails(file):
         if not evaluation.repeated:
             opening.reach_subjects(people.subjects)
-            opening.reach_scans(sketches)
+            opening.reach_scans(probes)
         evaluation = with_todays_openings(workspace, ledger, evaluation)
         keep_test(evaluation, file)
         deliver(evaluation)
     return evaluation
+
+
+def _trained_on(model: Model, scans: Sequence[LabelledScan], probes: Sequence[Probe]) -> list[Note]:
+    return [
+        Note(
+            scan.source, f"the model trained on this person, under another id than {scan.subject}. Remove it."
+        )
+        for scan, known in zip(scans, model.trained_on(probes), strict=True)
+        if known
+    ]
+
+
+def _listed_twice(
+    model: Model, scans: Sequence[LabelledScan], probes: Sequence[Probe], reported: Sequence[Note]
+) -> list[Note]:
+    """The scans are compared with each other by how they differ from the training cohort's median."""
+    if not model.trained or not (known := model.trained.gallery):
+        return []
+    gallery = Gallery.of(known.median, descriptors_of(probes, known), [scan.subject for scan in scans])
+    return people_twice(scans, gallery.matches_within(), reported)
 
 
 def _digest(people: TaskCohort, signatures: np.ndarray) -> str:

@@ -5,13 +5,13 @@ As a folder:
     model.json                          the Card
     weights.safetensors                 every fold's weights and input normalisation
     preparation.json, preparation.npz   grid, alignment, intensity scaling, and the typical scan
-    trained.npy                         optional: sketches of the training scans
+    trained.npy                         optional: what recognises the training subjects
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adtune.cohorts.duplicates import matches
 from adtune.cohorts.preparation import Preparation, prepare_scan
 from adtune.errors import InputError
 from adtune.evaluation.calibration import Calibration, fit_calibration
@@ -28,19 +27,19 @@ from adtune.evaluation.results import ModelName
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import classes_of
-from adtune.workspace.arrays import read_array
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohort_store import StoredCohort, load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading
+from adtune.workspace.galleries import load_gallery
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.ledger_records import Params
 from adtune.workspace.root import PathLike, Workspace
-from adtune.workspace.sketches import sketch
+from adtune.workspace.sketches import KnownScans, Probe, sketch
 from adtune.workspace.weights import WeightsFile
 
 if TYPE_CHECKING:
     from adtune.training.ensemble import Ensemble
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 _CARD, _WEIGHTS, _TRAINED = "model.json", "weights.safetensors", "trained.npy"
 MODEL_FILES = {_CARD, _WEIGHTS, _TRAINED, "preparation.json", "preparation.npz"}
 # Threads may read and filter scans side by side, but a network uses every core by itself.
@@ -77,7 +76,7 @@ class Model:
     card: Card
     preparation: Preparation
     weights: WeightsFile
-    trained: np.ndarray | None  # sketches of the training scans
+    read_trained: Callable[[], KnownScans | None]  # Put off, since it may have to read every scan.
     tested: bool | None = None  # An exported model cannot tell.
 
     @property
@@ -87,6 +86,10 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.card.classes)
+
+    @cached_property
+    def trained(self) -> KnownScans | None:
+        return self.read_trained()
 
     @cached_property
     def settings(self) -> Settings:
@@ -120,18 +123,18 @@ class Model:
         """The bare predictions, without the marks that ``adtune.predict`` adds."""
         return [self.prediction(path, prepare_scan(path, self.preparation).volume) for path in paths]
 
-    def trained_on(self, sketches: np.ndarray) -> list[bool | None]:
+    def trained_on(self, probes: Sequence[Probe]) -> list[bool | None]:
         if self.trained is None:
-            return [None] * len(sketches)
-        known = {index for index, _ in matches(sketches, self.trained)}
-        return [index in known for index in range(len(sketches))]
+            return [None] * len(probes)
+        known = self.trained.find(probes)
+        return [index in known for index in range(len(probes))]
 
     def save(self, folder: Path, *, sketches: bool = False) -> None:
         """Without ``sketches``, the folder holds nothing about any one subject."""
         self.preparation.save(folder)
         self.weights.copy_to(folder / _WEIGHTS)
         if sketches and self.trained is not None:
-            np.save(folder / _TRAINED, self.trained)
+            self.trained.save(folder / _TRAINED)
         # A local backbone's path names a folder of the user's, and its weights are among ours by now.
         params = {key: value for key, value in self.card.params.items() if key != "weights"}
         card = json.dumps(asdict(replace(self.card, params=params)), indent=1, allow_nan=False)
@@ -155,10 +158,10 @@ class Model:
             )
             card = Card(**content | {"calibration": calibration})
         with reading(folder / _TRAINED, remedy):
-            trained = read_array(folder / _TRAINED) if (folder / _TRAINED).exists() else None
+            trained = KnownScans.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
         with reading(folder / "preparation.*", remedy):
             preparation = Preparation.load(folder)
-        return cls(card, preparation, WeightsFile(folder / _WEIGHTS, remedy), trained)
+        return cls(card, preparation, WeightsFile(folder / _WEIGHTS, remedy), lambda: trained)
 
 
 def chosen_trial(ledger: Ledger, trial: int | None) -> int:
@@ -201,8 +204,13 @@ def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -
         params=ledger.trial(number).params,
         calibration=fit_calibration(np.array(search.labels), ledger.predictions(number)[-1]),
     )
-    # A training subject's other visits count too, whatever their diagnosis was then.
-    subjects = set(search.subjects)
-    scans = [scan for scan in cohort.scans if scan.subject in subjects]
-    trained = sketch(cohort.signatures(scans))
+    trained = partial(_scans_of, cohort, set(search.subjects))
     return Model(card, cohort.preparation, weights, trained, number in ledger.tested_trials())
+
+
+def _scans_of(cohort: StoredCohort, subjects: set[str]) -> KnownScans:
+    """A training subject's other visits count too, whatever their diagnosis was then."""
+    positions = [position for position, scan in enumerate(cohort.scans) if scan.subject in subjects]
+    sketches = sketch(cohort.signatures(cohort.scans[position] for position in positions))
+    gallery = load_gallery(cohort)
+    return KnownScans(sketches, gallery.part(positions) if gallery else None)

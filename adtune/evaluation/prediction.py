@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-
 from adtune.cohorts.discovery import find_scans
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.preparation import prepare_scan
 from adtune.cohorts.recipe import PreparedScan
+from adtune.cohorts.recognition import Gallery
 from adtune.cohorts.records import Note, ScanError, refuse
 from adtune.errors import InputError
 from adtune.evaluation.context import relabelled_subjects
@@ -21,7 +20,7 @@ from adtune.evaluation.verdict import relabelled_warning
 from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import PathLike, Workspace, find_workspace, open_workspace
-from adtune.workspace.sketches import sketch
+from adtune.workspace.sketches import Probe
 
 Result = TypeVar("Result")
 
@@ -36,12 +35,21 @@ class Predictor:
     workspace: Workspace
     ledger: Ledger | None
     opening: Opening
+    galleries: Sequence[Gallery]
 
-    def marked(self, predictions: Sequence[Prediction], signatures: np.ndarray) -> tuple[Prediction, ...]:
+    @classmethod
+    def of(cls, model: Model, workspace: Workspace, ledger: Ledger | None, command: str) -> "Predictor":
+        opening = Opening(workspace, command, [model.card.search])
+        own = [model.trained.gallery] if model.trained and model.trained.gallery else []
+        return cls(model, workspace, ledger, opening, [*own, *opening.galleries.values()])
+
+    def probe(self, scan: PreparedScan) -> Probe:
+        return Probe.of(scan, self.model.preparation.grid, self.galleries)
+
+    def marked(self, predictions: Sequence[Prediction], probes: Sequence[Probe]) -> tuple[Prediction, ...]:
         """Mark training and sealed scans, and record the opening. Call this before showing any of them."""
-        sketches = sketch(signatures)
-        sealed = self.opening.reach_scans(sketches)
-        trained = self.model.trained_on(sketches)
+        sealed = self.opening.reach_scans(probes)
+        trained = self.model.trained_on(probes)
         return tuple(
             replace(prediction, trained_on=trained[index], sealed=index in sealed)
             for index, prediction in enumerate(predictions)
@@ -66,7 +74,7 @@ def open_predictor(
         home, ledger, model = find_workspace(workspace), None, Model.load(folder)
     else:
         raise InputError("--model names an exported model, so --search and --trial have no use with it.")
-    return Predictor(model, home, ledger, Opening(home, command, [model.card.search]))
+    return Predictor.of(model, home, ledger, command)
 
 
 def warn_if_relabelled(workspace: Workspace, ledger: Ledger) -> None:

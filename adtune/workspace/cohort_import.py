@@ -1,7 +1,8 @@
 """The steps of an import: check every file, choose a recipe, prepare, judge, split and store."""
 
 import logging
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -9,25 +10,42 @@ from typing import TypeVar
 import numpy as np
 
 from adtune.cohorts.collection import Collection
+from adtune.cohorts.given_images import GivenImage, check_files, check_unprepared, read_given_images
 from adtune.cohorts.grids import Grid
-from adtune.cohorts.leakage import History, find_copies, settled_sides
+from adtune.cohorts.leakage import History, SamePeople, find_copies, people_twice, settled_sides
 from adtune.cohorts.likeness import thumbnail
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.planning import Wishes, choose_recipe, describe
 from adtune.cohorts.preparation import Preparation
 from adtune.cohorts.quality import Typical, Verdict, check_failures, find_typical
 from adtune.cohorts.recipe import BLANK, RESAMPLE, UNORIENTED, Recipe
-from adtune.cohorts.records import CV, LabelledScan, Note, Scan, ScanError, ScanRecord, first_scans, refuse
+from adtune.cohorts.records import (
+    CV,
+    TEST,
+    LabelledScan,
+    Note,
+    Scan,
+    ScanError,
+    ScanRecord,
+    first_scans,
+    refuse,
+)
 from adtune.cohorts.splits import SplitRule, draw_test_set
+from adtune.cohorts.subjects import subject_key
+from adtune.errors import InputError
+from adtune.workspace.aliases import record_aliases
 from adtune.workspace.cohort_cache import ScanCache, StoredScan
 from adtune.workspace.cohort_store import StoredCohort, fingerprint_of, read_volume, save_cohort
+from adtune.workspace.galleries import covering, load_gallery, make_gallery, save_gallery
 from adtune.workspace.root import Workspace
+from adtune.workspace.same_people import find_same_people
 
 log = logging.getLogger(__name__)
 
 _TYPICAL_FROM = 200
 _ASSUMABLE = f"{UNORIENTED} Or accept its format's usual orientation with --assume-orientation."
 _SKIPPABLE = "To go on without the files that cannot be read, add --skip-unreadable."
+_DISTINCT = "If you know that a subject is not the person they resemble, add --distinct ID."
 _ASSUMED = (
     "%d scans have no orientation in their headers. They are taken as stored from right to left, which is "
     "usual for their format. If they are not, left and right are swapped in maps and pictures."
@@ -46,6 +64,13 @@ class Plan:
     synthetic: bool
     skipped: Sequence[Note]
     flagged: Sequence[Note]
+    given: Sequence[GivenImage]
+
+    @property
+    def left_out(self) -> list[str]:
+        """The files that were listed or found, and are not among ``scans``."""
+        sources = {note.source for note in self.skipped} - {scan.source for scan in self.scans}
+        return sorted(filter(os.path.exists, sources))
 
 
 def plan_import(
@@ -72,15 +97,45 @@ def plan_import(
         problems += unoriented
     if problems:
         refuse(problems + blank, _SKIPPABLE if unreadable and not skip_unreadable else "")
+    given = read_given_images(wishes)
+    for image in given:
+        image.check_views(views, [scan.source for scan in scans])
+        image.check_views(history.signatures[:, :1], [scan.source for scan in history.scans])
     recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], wishes)
     log.info(describe(recipe))
     synthetic = collection.synthetic or any(survey.synthetic for _, survey in usable)
-    return Plan(scans, views, recipe, synthetic, [*collection.skipped, *unreadable, *blank], blank)
+    return Plan(scans, views, recipe, synthetic, [*collection.skipped, *unreadable, *blank], blank, given)
 
 
-def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -> StoredCohort:
-    """Prepare and judge the planned scans, split those that pass, and make them the current cohort."""
+def check_dry_run(plan: Plan, earlier: Sequence[StoredCohort]) -> None:
+    """As far as it can be seen without storing anything, refuse a template or mask that is someone's scan."""
+    if plan.given:
+        _check_given_against(earlier, plan.given)
+        check_unprepared(plan.given, [scan.source for scan in plan.scans], plan.left_out, plan.recipe)
+
+
+def distinct_keys(subjects: Sequence[str], scans: Sequence[LabelledScan]) -> set[str]:
+    """Of the ``subjects`` that --distinct names, who must be among ``scans``."""
+    listed = {subject_key(scan.subject) for scan in scans}
+    if unknown := [subject for subject in subjects if subject_key(subject) not in listed]:
+        raise InputError(f"--distinct {unknown[0]} has no effect, since no subject has that id. Drop it.")
+    return set(map(subject_key, subjects))
+
+
+def carry_out(
+    plan: Plan,
+    rule: SplitRule,
+    history: History,
+    cache: ScanCache,
+    earlier: Sequence[StoredCohort],
+    distinct: Set[str],
+) -> StoredCohort:
+    """Prepare and judge the planned scans, split those that pass, and make them the current cohort.
+
+    ``history`` is of the ``earlier`` cohorts. ``distinct`` are keys of subjects that only look like others.
+    """
     recipe = plan.recipe
+    _check_given_against(earlier, plan.given)
     stored, failed = _attempt(lambda path: cache.prepare(path, recipe), plan.scans, "Preparing")
     _report_work(plan, [each for _, each in stored], len(cache.prepared))
     check_failures(failed, plan.scans)
@@ -94,8 +149,14 @@ def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -
     doubtful = [Note(record.source, verdict.reason) for record, verdict in passed.items() if verdict.reason]
 
     signature_of = {each.digest: each.signature for _, each in stored}
-    signatures = np.array([signature_of[record.digest] for record in passed])
-    records, repeats = split_scans(list(passed), signatures, rule, history)
+    scans = list(passed)
+    signatures = np.array([signature_of[record.digest] for record in scans])
+    gallery = make_gallery(cache.workspace, scans, recipe.grid, earlier[-1] if earlier else None)
+    if plan.given:
+        unprepared = [*plan.left_out, *(note.source for note in failed)]
+        check_files(plan.given, unprepared, recipe.window, gallery, [scan.source for scan in scans])
+    same = find_same_people(scans, signatures, recipe.grid, gallery, history, earlier, distinct)
+    records, repeats = split_scans(scans, signatures, rule, history, same)
     cohort = StoredCohort(
         workspace=cache.workspace,
         fingerprint=fingerprint_of(records, recipe.digest, plan.synthetic),
@@ -110,8 +171,19 @@ def carry_out(plan: Plan, rule: SplitRule, history: History, cache: ScanCache) -
     # The preparation travels with every model, so the test set has no part in it.
     unsealed = [record.digest for record in records if record.split == CV]
     preparation = Preparation(recipe, judge.typical_of(unsealed) if unsealed else typical)
+    sealed = [(scans[index].subject, known.subject) for index, known in same.earlier if known.split == TEST]
+    record_aliases(cache.workspace, sealed)
     save_cohort(cohort, preparation, np.array([signature_of[record.digest] for record in records]))
+    positions = {scan.digest: position for position, scan in enumerate(scans)}
+    save_gallery(cohort, gallery.part([positions[record.digest] for record in records]))
     return cohort
+
+
+def _check_given_against(earlier: Sequence[StoredCohort], given: Sequence[GivenImage]) -> None:
+    for cohort in covering(earlier, (CV, TEST)) if given else ():
+        if gallery := load_gallery(cohort, keep=False):
+            for image in given:
+                image.check_people(gallery, [scan.source for scan in cohort.scans])
 
 
 @dataclass(frozen=True)
@@ -140,12 +212,14 @@ class _Judge:
 
 
 def split_scans(
-    scans: Sequence[Scan], signatures: np.ndarray, rule: SplitRule, history: History
+    scans: Sequence[Scan], signatures: np.ndarray, rule: SplitRule, history: History, same: SamePeople
 ) -> tuple[list[Scan], list[Note]]:
     """The scans with their side of the test line, and notes on the repeats that were dropped."""
     repeats, copies = find_copies(scans, signatures)
-    settled, conflicts = settled_sides(scans, signatures, history)
-    refuse(copies + conflicts)
+    twice = people_twice(scans, same.within, copies)
+    settled, conflicts = settled_sides(scans, signatures, history, same.earlier)
+    by_likeness = twice or (conflicts and conflicts != settled_sides(scans, signatures, history)[1])
+    refuse(copies + twice + conflicts, _DISTINCT if by_likeness else "")
     sides = draw_test_set(list(first_scans(scans).values()), settled, rule)
     if history.scans and settled:
         log.info("%d subjects keep their side of the test line.", len(settled))

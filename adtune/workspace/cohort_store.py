@@ -4,6 +4,7 @@ workspace.json                         the fingerprints of all imports
 cohorts/current.json                   the fingerprint of the latest import
 cohorts/FINGERPRINT/cohort.json        its scans, and what was skipped or flagged
 cohorts/FINGERPRINT/signatures.npy     one signature for each of those scans
+cohorts/FINGERPRINT/gallery.npz        a cache: see ``galleries``
 cohorts/FINGERPRINT/preparation.*      how they were prepared
 scans/DIGEST.npy                       a prepared volume, shared by the cohorts that have it
 """
@@ -181,12 +182,12 @@ def check_cohorts(workspace: Workspace) -> tuple[list[StoredCohort], dict[str, D
     return whole, lost
 
 
-def load_history(workspace: Workspace) -> History:
-    """Raises ``DamagedFile`` if any of it is lost."""
+def load_cohorts(workspace: Workspace) -> list[StoredCohort]:
+    """All of them, oldest first. Raises ``DamagedFile`` if any is lost."""
     cohorts, lost = check_cohorts(workspace)
     if lost:
         raise next(iter(lost.values()))
-    return history_of(cohorts)
+    return cohorts
 
 
 def history_of(cohorts: Sequence[StoredCohort]) -> History:

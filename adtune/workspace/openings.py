@@ -11,18 +11,22 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from adtune.cohorts.duplicates import matches
+from adtune.cohorts.recognition import Gallery
 from adtune.cohorts.records import TEST
 from adtune.cohorts.subjects import subject_key
+from adtune.workspace.aliases import with_aliases
 from adtune.workspace.arrays import read_array
-from adtune.workspace.cohort_store import StoredCohort, load_history
+from adtune.workspace.cohort_store import StoredCohort, history_of, load_cohorts
 from adtune.workspace.files import read_json, reading, replacing, write_json
+from adtune.workspace.galleries import covering, load_gallery
 from adtune.workspace.root import Workspace
-from adtune.workspace.sketches import sketch
+from adtune.workspace.sketches import Probe, same_people, same_scans, sketch
 
 
 class Opening:
@@ -32,13 +36,20 @@ class Opening:
     """
 
     def __init__(self, workspace: Workspace, command: str, searches: Sequence[str]) -> None:
-        history = load_history(workspace)
+        self._cohorts = load_cohorts(workspace)
+        history = history_of(self._cohorts)
         sealed = [index for index, scan in enumerate(history.scans) if scan.split == TEST]
         self._keys = np.array([subject_key(history.scans[index].subject) for index in sealed], dtype=str)
         self._sketches = sketch(history.signatures[sealed])
         self._reached = np.zeros(len(sealed), bool)
         self._file = _folder(workspace) / f"{uuid.uuid4().hex}.json"
         self._about = {"time": time.time(), "command": command, "searches": list(searches)}
+
+    @cached_property
+    def galleries(self) -> dict[StoredCohort, Gallery]:
+        """Those that a probe needs descriptors for."""
+        loaded = {cohort: load_gallery(cohort) for cohort in covering(self._cohorts, [TEST])}
+        return {cohort: gallery for cohort, gallery in loaded.items() if gallery}
 
     @contextmanager
     def unless_it_fails(self, *results: Path) -> Iterator[None]:
@@ -60,10 +71,13 @@ class Opening:
         """Record those of them that are sealed. Call this before showing anything about them."""
         self._record([subject_key(subject) for subject in subjects])
 
-    def reach_scans(self, sketches: np.ndarray) -> set[int]:
+    def reach_scans(self, probes: Sequence[Probe]) -> set[int]:
         """Likewise for scans of unknown subjects. Returns the positions of the sealed ones."""
-        pairs = matches(sketches, self._sketches)
-        self._record([self._keys[known] for _, known in pairs])
+        pairs = [(index, self._keys[known]) for index, known in same_scans(probes, self._sketches)]
+        for cohort, gallery in self.galleries.items():
+            found = ((index, cohort.scans[known]) for index, known in same_people(probes, gallery))
+            pairs += [(index, subject_key(scan.subject)) for index, scan in found if scan.split == TEST]
+        self._record([key for _, key in pairs])
         return {index for index, _ in pairs}
 
     def _record(self, keys: Sequence[str]) -> None:
@@ -78,7 +92,7 @@ class Opening:
 def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:
     """How many openings have reached any subject of this cohort's test set."""
     sealed = [scan for scan in cohort.scans if scan.split == TEST]
-    keys = {subject_key(scan.subject) for scan in sealed}
+    keys = with_aliases(workspace, (subject_key(scan.subject) for scan in sealed))
     sketches = sketch(cohort.signatures(sealed))
 
     def overlaps(file: Path) -> bool:

@@ -312,4 +312,4 @@ def test_a_cohort_whose_grid_is_in_metres_takes_scans_that_say_so(study):
 def test_a_template_and_a_mask_may_be_below_the_home_folder(study, monkeypatch):
     monkeypatch.setenv("HOME", str(study.folder))
     options = {"template": f"~/{study.rows[0]['path']}", "reference": "~/planted-regions.nii.gz"}
-    assert "the given mask" in study.run(dry_run=True, **options).preparation
+    assert "the given mask" in study.run(study.rows[1:], dry_run=True, **options).preparation

@@ -106,7 +106,7 @@ def test_a_training_subject_is_refused_by_id_and_by_scan(trained, people, fresh_
     known, stranger = people["cv"].scans[0], next(fresh_phantom.rglob("SYN*.nii*"))
     with pytest.raises(adtune.InputError, match="trained on this subject"):
         adtune.evaluate(on=table_of([(known.subject.lower(), "AD", stranger)]), workspace=trained)
-    with pytest.raises(adtune.InputError, match="trained on this scan"):
+    with pytest.raises(adtune.InputError, match="trained on this person"):
         adtune.evaluate(on=table_of([("new", "AD", disguised(known.source))]), workspace=trained)
 
 

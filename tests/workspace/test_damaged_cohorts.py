@@ -14,7 +14,7 @@ import pytest
 import adtune
 from adtune.errors import InputError
 from adtune.workspace.arrays import read_array, read_arrays
-from adtune.workspace.cohort_store import load_history
+from adtune.workspace.cohort_store import load_cohorts
 from adtune.workspace.files import DamagedFile, reading, write_json
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import find_workspace, open_workspace
@@ -63,7 +63,7 @@ def study(small_phantom, tmp_path):
 
 
 def read_everything(study):
-    load_history(open_workspace(study.workspace))
+    load_cohorts(open_workspace(study.workspace))
     cohort = study.stored()
     return cohort.preparation.recipe.digest, [cohort.read(scan).tobytes() for scan in cohort.scans]
 
