@@ -18,7 +18,9 @@ from adtune.cohorts.phantom_files import REGIONS
 from adtune.errors import InputError
 from adtune.evaluation.final_test import Evaluation
 from adtune.tuning.listeners import Listener
+from adtune.workspace.cohort_index import all_fingerprints
 from adtune.workspace.cohort_store import StoredCohort, load_cohort
+from adtune.workspace.files import DamagedFile
 from adtune.workspace.ledger import open_ledger, search_names
 from adtune.workspace.root import PathLike, Workspace, find_workspace
 
@@ -70,17 +72,22 @@ def demo(
 def _check_workspace(home: Workspace, model: Phantom) -> None:
     """An import would displace any other cohort, and the test would be recorded beside its results."""
     remedy = "Give the demo a new folder with --workspace."
-    cohorts = [load_cohort(home, folder.name) for folder in home.root.glob("cohorts/[0-9a-f]*/")]
-    searched = {open_ledger(home, name).search.cohort for name in search_names(home)}
-    if cohorts:
-        own = len(cohorts) == 1 and _is_own(cohorts[0], model) and searched <= {cohorts[0].fingerprint}
-    else:  # Stored scans without a cohort are those of an interrupted import.
-        importing = (home.root / "scans").exists() and not (home.root / _SCANS / REGIONS).exists()
-        own = not (importing or searched or (home.root / "openings").exists())
-    if not own:
-        raise InputError(f"{home.root} holds a cohort of yours, or once did. {remedy}")
+    fingerprints = {open_ledger(home, name).search.cohort for name in search_names(home)}
+    fingerprints.update(all_fingerprints(home) if home.exists() else ())
+    refusal = InputError(f"{home.root} holds a cohort of yours, or once did. {remedy}")
+    if not fingerprints:
+        # Stored scans without a cohort are those of an interrupted import.
+        if (home.root / "scans").exists() and not (home.root / _SCANS / REGIONS).exists():
+            raise refusal
+        return
+    try:
+        cohort = load_cohort(home, fingerprints.pop())
+    except DamagedFile as error:
+        raise refusal from error
+    if fingerprints or not _is_own(cohort, model):
+        raise refusal
     imported = model.grid if model.voxel_size >= _KEPT_FROM_MM else standard_grid()
-    if cohorts and cohorts[0].shape != imported.shape:
+    if cohort.shape != imported.shape:
         raise InputError(f"{home.root} holds the demo with another --voxel-size. {remedy}")
 
 
