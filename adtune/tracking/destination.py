@@ -18,6 +18,7 @@ OFF = "none"
 SQLITE = "sqlite:///"
 # Relative to the workspace, where MLflow's processes run. So the workspace's path needs no escaping.
 WORKSPACE_STORE = SQLITE + "mlflow/mlflow.db"
+STORE_TABLES = {"experiments", "runs", "alembic_version"}
 
 
 def check_uri(uri: str) -> str:
@@ -52,7 +53,7 @@ def _is_store(database: Path) -> bool:
             tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
     except sqlite3.Error:
         return False
-    return not tables or {"experiments", "runs", "alembic_version"} <= tables
+    return not tables or tables >= STORE_TABLES
 
 
 def _is_web_address(uri: str) -> bool:

@@ -13,11 +13,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from adtune.garbage import collect_sparingly
-from adtune.tracking.destination import WORKSPACE_STORE
-from adtune.workspace.ledger import Ledger, open_ledger
+from adtune.tracking.damage import set_aside_if_damaged
+from adtune.tracking.destination import SQLITE, WORKSPACE_STORE, destination_of
+from adtune.workspace.ledger import Ledger, open_ledger, search_folders
 from adtune.workspace.root import Workspace, open_workspace
 
 INTERVAL = 2.0  # Seconds between two updates,
@@ -45,18 +46,44 @@ class _Attempts:
 
     def _warn(self, error: Exception) -> None:
         place = "in the workspace" if self.uri == WORKSPACE_STORE else f"at {self.uri}"
-        with suppress(OSError):  # The driver is gone.
-            print(
-                f"MLflow {place} could not be updated ({_cause(error)}). Nothing is lost: "
-                "it is caught up when it works again, at the latest by 'adtune dashboard'.",
-                flush=True,
-            )
+        _tell(
+            f"MLflow {place} could not be updated ({_cause(error)}). Nothing is lost: "
+            "it is caught up when it works again, at the latest by 'adtune dashboard'."
+        )
+
+
+def _tell(warning: str) -> None:
+    with suppress(OSError):  # The driver is gone.
+        print(warning, flush=True)
+
+
+def _rebuild_if_damaged(workspace: Workspace, uri: str) -> None:
+    database = workspace.root / WORKSPACE_STORE.removeprefix(SQLITE)
+    if uri == WORKSPACE_STORE and (aside := set_aside_if_damaged(database)):
+        _tell(
+            f"{database} was damaged, and is being rebuilt from the searches. "
+            f"The damaged file is kept beside it as {aside.name}."
+        )
+        attempts = _Attempts(uri)
+        for folder in search_folders(workspace):
+            with attempts.attempt():
+                if destination_of(ledger := Ledger(folder)) == uri:
+                    with suppress(Timeout):  # Its own writer is at work.
+                        _catch_up(workspace, uri, ledger, patience=0)
+
+
+def _catch_up(workspace: Workspace, uri: str, ledger: Ledger, patience: float) -> None:
+    from adtune.tracking.search_runs import SearchRuns
+
+    if not ledger.is_running():
+        with _only_writer(ledger, patience):
+            SearchRuns(workspace, uri, ledger).update_stopped()
 
 
 def _cause(error: Exception) -> str:
-    from requests import ConnectionError, Timeout
+    import requests
 
-    if isinstance(error.__cause__ or error.__context__, ConnectionError | Timeout):
+    if isinstance(error.__cause__ or error.__context__, requests.ConnectionError | requests.Timeout):
         return "the server does not answer"
     text = " ".join(str(error).split())[:200] or type(error).__name__
     if "error code 401" in text:
@@ -90,7 +117,9 @@ def follow(workspace: Workspace, uri: str, name: str) -> None:
             while not lines.empty():
                 curves.add(*json.loads(lines.get()))
             with attempts.attempt():
-                runs = runs or SearchRuns(workspace, uri, ledger)
+                if runs is None:
+                    _rebuild_if_damaged(workspace, uri)
+                    runs = SearchRuns(workspace, uri, ledger)
                 runs.update_running(curves)
             if attempts.failing:
                 runs = None  # Part of the update may have arrived, so the store must be read again.
@@ -98,23 +127,22 @@ def follow(workspace: Workspace, uri: str, name: str) -> None:
                     return  # The driver has waited for this failure; it need not wait for another.
             ended.wait(RETRY_INTERVAL if attempts.failing else INTERVAL)
         with attempts.attempt():
+            _rebuild_if_damaged(workspace, uri)
             SearchRuns(workspace, uri, open_ledger(workspace, name)).update_stopped()
 
 
 def once(workspace: Workspace, uri: str, names: list[str]) -> None:
-    from adtune.tracking.search_runs import SearchRuns
     from adtune.tracking.store import open_store
 
     attempts = _Attempts(uri)
     with attempts.attempt():
+        _rebuild_if_damaged(workspace, uri)
         open_store(uri)
     if attempts.failing:
         return
     for name in names:
-        ledger = open_ledger(workspace, name)
-        if not ledger.is_running():
-            with attempts.attempt(), _only_writer(ledger, LOCK_PATIENCE):
-                SearchRuns(workspace, uri, ledger).update_stopped()
+        with attempts.attempt():
+            _catch_up(workspace, uri, open_ledger(workspace, name), LOCK_PATIENCE)
 
 
 if __name__ == "__main__":
