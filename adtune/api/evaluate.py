@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from adtune.api.csv_output import CsvOutput
 from adtune.cohorts.collection import collect
@@ -14,8 +15,16 @@ from adtune.evaluation.model import load_model
 from adtune.evaluation.prediction import warn_if_relabelled
 from adtune.tasks import classes_of
 from adtune.tracking.mirror import publish
+from adtune.tracking.registration import model_uri
 from adtune.workspace.ledger import evaluating, open_ledger
 from adtune.workspace.root import PathLike, open_workspace
+
+
+@dataclass(frozen=True)
+class EvaluationResult(Evaluation):
+    """``mlflow_model`` is the model's URI in the search's MLflow store, if it is registered there."""
+
+    mlflow_model: str | None = None
 
 
 def evaluate(
@@ -35,7 +44,7 @@ def evaluate(
     csv: PathLike | None = None,
     force: bool = False,
     workspace: PathLike | None = None,
-) -> Evaluation:
+) -> EvaluationResult:
     """Score the winner of the search ``name``, by default the latest, on the sealed test set.
 
     That is recorded as an opening. For a model that was tested before, the stored result is given instead.
@@ -82,4 +91,4 @@ def evaluate(
     else:
         [evaluation] = run_final_tests(home, [ledger], trial=trial, deliver=deliver)
     publish(home, ledger)
-    return evaluation
+    return EvaluationResult(**vars(evaluation), mlflow_model=model_uri(ledger, evaluation.trial))

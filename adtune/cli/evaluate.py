@@ -14,7 +14,7 @@ from adtune.cohorts.selection import MAX_DAYS
 from adtune.tasks import classes_of
 
 if TYPE_CHECKING:
-    from adtune.evaluation.kept_tests import Evaluation
+    from adtune.api.evaluate import EvaluationResult
 
 _AS_IMPORT = "With --on: as for import."
 
@@ -64,9 +64,11 @@ def evaluate(
     emit(evaluation, _show, as_json=as_json)
 
 
-def _show(evaluation: "Evaluation") -> None:
+def _show(evaluation: "EvaluationResult") -> None:
     results.print(f"Search '{evaluation.name}': {evaluation.task}. Model: {evaluation.model}.")
     if evaluation.repeated and not evaluation.external:
         results.print("This is its stored result. The test set was not opened again.")
     show_test(evaluation, classes_of(evaluation.task))
     show_skipped(evaluation.skipped)
+    if evaluation.mlflow_model:
+        results.print(f"Registered in MLflow as {evaluation.mlflow_model}")

@@ -18,7 +18,6 @@ from typing import IO, Self, cast
 from adtune.tracking.destination import (
     OFF,
     SQLITE,
-    WORKSPACE_STORE,
     check_uri,
     destination_of,
     mlflow_environment,
@@ -49,9 +48,9 @@ class Mirror(Listener):
         uri = self._asked or destination_of(ledger)
         if uri == OFF:
             return None
-        if uri == WORKSPACE_STORE:
+        if uri.startswith(SQLITE):  # Unlike `mlflow server`, the dashboard has a sign-in.
             return f"adtune dashboard --workspace {shlex.quote(str(self._workspace.root))}"
-        return f"mlflow server --backend-store-uri {shlex.quote(uri)}" if uri.startswith(SQLITE) else uri
+        return uri
 
     def search_started(self, ledger: Ledger, links: Links) -> None:
         if self._asked:

@@ -1,12 +1,14 @@
-"""Logging a search's model with a run, and registering it."""
+"""Logging a search's tested models with their runs, and registering them."""
 
 import tempfile
 from importlib.metadata import requires
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
+from adtune.tracking.model_names import MODEL_TAG, claim_name, usual_name
+from adtune.tracking.registration import record_models
+from adtune.tracking.runs import StoredRun
 from adtune.tracking.trial_content import search_tags
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.root import Workspace
@@ -14,28 +16,33 @@ from adtune.workspace.root import Workspace
 ALIAS = "final"
 
 
-def register_model(
-    client: MlflowClient, workspace: Workspace, ledger: Ledger, trial: int, run_id: str
-) -> str:
-    """Returns the version's URI. After an interruption it completes what is there."""
-    name, tags = f"adtune-{ledger.search.name}", search_tags(ledger.search)
-    try:
-        client.create_registered_model(name, description="For research, not diagnosis.")
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
-    if versions := client.search_model_versions(f"run_id = '{run_id}'"):
-        version = versions[0].version
-    else:
-        _log_model(client, workspace, ledger, trial, run_id)
-        source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        description = "Trained on synthetic scans." if ledger.search.synthetic else None
-        version = client.create_model_version(name, source, run_id, tags, description=description).version
-    client.set_registered_model_alias(name, ALIAS, version)
-    return f"models:/{name}/{version}"
+def register_models(
+    client: MlflowClient, store: str, workspace: Workspace, ledger: Ledger, runs: dict[int, StoredRun]
+) -> None:
+    """``runs`` are those of the tested trials, the latest last. What an interruption left is completed."""
+    name, tags = claim_name(client, store, ledger), search_tags(ledger.search)
+    # Copies of a workspace share their runs, so each keeps its models in a folder of its own.
+    folder = "model" + name.removeprefix(usual_name(ledger))
+    description = "Trained on synthetic scans." if ledger.search.synthetic else None
+    versions = {each.run_id: each.version for each in client.search_model_versions(f"name = '{name}'")}
+    for trial, run in runs.items():
+        if run.id not in versions:
+            _log_model(client, workspace, ledger, trial, run.id, folder)
+            source = f"{client.get_run(run.id).info.artifact_uri}/{folder}"
+            created = client.create_model_version(name, source, run.id, tags, description=description)
+            versions[run.id] = created.version
+    uris = {trial: f"models:/{name}/{versions[run.id]}" for trial, run in runs.items()}
+    latest = next(reversed(runs))
+    client.set_registered_model_alias(name, ALIAS, versions[runs[latest].id])
+    for trial, run in runs.items():
+        if run.tags.get(MODEL_TAG) != uris[trial]:
+            client.set_tag(run.id, MODEL_TAG, uris[trial])
+    record_models(ledger, store, uris | {latest: f"models:/{name}@{ALIAS}"})
 
 
-def _log_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, trial: int, run_id: str) -> None:
+def _log_model(
+    client: MlflowClient, workspace: Workspace, ledger: Ledger, trial: int, run_id: str, folder: str
+) -> None:
     import mlflow.pyfunc
 
     from adtune.evaluation.model import load_model
@@ -52,4 +59,4 @@ def _log_model(client: MlflowClient, workspace: Workspace, ledger: Ledger, trial
             pip_requirements=requirements,
             metadata=search_tags(ledger.search),
         )
-        client.log_artifacts(run_id, str(flavour), "model")
+        client.log_artifacts(run_id, str(flavour), folder)

@@ -12,7 +12,6 @@ from adtune.workspace.root import Workspace
 from adtune.workspace.sharing import report_file
 
 REPORT_TAG = "adtune.report"
-MODEL_TAG = "adtune.model"
 
 
 class SearchRuns:
@@ -21,7 +20,7 @@ class SearchRuns:
     def __init__(self, workspace: Workspace, uri: str, ledger: Ledger) -> None:
         self._workspace, self._ledger, self._search = workspace, ledger, ledger.search
         store = open_store(uri)
-        self._client = store.client
+        self._uri, self._client = uri, store.client
         self._runs = Runs(store, ledger.search.id)
         self._mirrored: set[int] = set()
 
@@ -82,16 +81,15 @@ class SearchRuns:
 
     def _write_final_tests(self, parent: StoredRun) -> None:
         from adtune.evaluation.kept_tests import final_tests, with_todays_openings
-        from adtune.tracking.registry import register_model
+        from adtune.tracking.registry import register_models
 
-        # Registering moves the alias, so after one model has been registered, so are all that followed it.
-        registering = False
+        runs = {}
         for kept in final_tests(self._ledger):
             test = with_todays_openings(self._workspace, self._ledger, kept)
             run = self._runs.write(
                 final_test_run(self._search, parent.id, test, self._ledger.trial(test.trial))
             )
-            if (registering or MODEL_TAG not in run.tags) and self._ledger.weights_file(test.trial).exists():
-                uri = register_model(self._client, self._workspace, self._ledger, test.trial, run.id)
-                self._runs.tag(run, MODEL_TAG, uri)
-                registering = True
+            if self._ledger.weights_file(test.trial).exists():
+                runs[test.trial] = run
+        if runs:
+            register_models(self._client, self._uri, self._workspace, self._ledger, runs)

@@ -12,6 +12,7 @@ import pytest
 import requests
 
 import adtune
+from adtune.tracking.destination import remember
 from adtune.tracking.mirror import Mirror
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.ledger_records import Links
@@ -55,8 +56,9 @@ def server_environment(database, tmp_path, free_port):
 
 
 def test_a_search_is_caught_up_once_the_server_is_up_and_lets_it_sign_in(
-    trained, server_environment, report_epoch, running, eventually, tmp_path, monkeypatch, caplog
-):
+    trained, imported, train, server_environment, report_epoch, running, eventually, tmp_path, monkeypatch,
+    caplog,
+):  # fmt: skip
     uri = f"http://127.0.0.1:{server_environment['MLFLOW_PORT']}"
     api, admin = f"{uri}/api/2.0/mlflow", ("admin", PASSWORD)
 
@@ -85,5 +87,14 @@ def test_a_search_is_caught_up_once_the_server_is_up_and_lets_it_sign_in(
         adtune.report(workspace=trained)
         assert list(statuses().values()) == ["FINISHED"] * 3
         assert requests.get(f"{api}/registered-models/alias?name=adtune-ad_nc&alias=final", auth=admin).ok
+
+        user = {"username": "colleague", "password": PASSWORD}
+        requests.post(f"{api}/users/create", json=user, auth=admin).raise_for_status()
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "colleague")
+        remember(train(imported, epochs=1), uri)
+        theirs = adtune.evaluate(workspace=imported).mlflow_model
+        models = requests.get(f"{api}/registered-models/search", auth=admin).json()["registered_models"]
+        assert [f"models:/{each['name']}@final" for each in models] == ["models:/adtune-ad_nc@final", theirs]
+        assert [each["aliases"] for each in models] == [[{"alias": "final", "version": "1"}]] * 2
     assert {"report.html", "MLmodel"} <= {path.name for path in tmp_path.glob("artifacts/**/*")}
     assert not (trained / "mlflow").exists()

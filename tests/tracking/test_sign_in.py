@@ -16,7 +16,9 @@ import pytest
 import requests
 
 import adtune
+from adtune.tracking.mirror import Mirror
 from adtune.tracking.sign_in import SignIn
+from adtune.workspace.ledger_records import Links
 from tests.fixtures.tunnel import tunnel
 
 RUNS = "/ajax-api/2.0/mlflow/runs"
@@ -154,3 +156,13 @@ def test_a_page_on_another_port_cannot_use_the_cookie_but_its_link_signs_in(serv
         assert (deleting.value.status, reading.value.status) == (401, 401)
         neighbour.shutdown()
     assert runs_of(served) == before
+
+
+def test_a_store_outside_the_workspace_is_private_and_is_shown_by_the_dashboard(
+    workspace, new_ledger, tmp_path
+):
+    uri = f"sqlite:///{tmp_path}/store.db"
+    with Mirror(workspace, uri) as mirror:
+        mirror.search_started(ledger := new_ledger(), Links())
+    assert mirror.link(ledger).startswith("adtune dashboard --workspace")
+    assert [(tmp_path / name).stat().st_mode & 0o077 for name in ("store.db", "artifacts")] == [0, 0]
