@@ -18,6 +18,7 @@ from adtune.cohorts.tracers import keep_one_tracer
 from adtune.cohorts.versions import best_version, level_of
 from adtune.cohorts.visits import is_follow_up, is_same_visit, visit_order
 from adtune.errors import InputError
+from adtune.escapes import visible
 
 log = logging.getLogger(__name__)
 
@@ -227,4 +228,4 @@ def _nothing_left(skipped: list[Note], *, listed: bool) -> str:
         f"{count} left out, such as {example[reason]}: {reason}" for reason, count in reasons.most_common(8)
     ]
     remedy = [] if listed else ["Give the scans' folder with --images, or list the files in a path column."]
-    return "\n  ".join(["No scan with a diagnosis is left.", *lines, *remedy])
+    return "\n  ".join(["No scan with a diagnosis is left.", *map(visible, lines), *remedy])

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from adtune.errors import InputError
+from adtune.escapes import visible
 from adtune.tasks import classes_of
 
 CV, TEST = "cv", "test"
@@ -114,7 +115,7 @@ def first_scans(scans: Iterable[Scan]) -> dict[str, Scan]:
 
 def refuse(problems: Iterable[Note], remedy: str = "") -> None:
     """Raise one error that lists all the problems, if there are any."""
-    lines = list(dict.fromkeys(map(str, problems)))
+    lines = list(dict.fromkeys(visible(str(problem)) for problem in problems))
     if not lines:
         return
     shown = [f"There are {len(lines)} problems:"] if len(lines) > 1 else []

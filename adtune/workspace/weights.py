@@ -21,7 +21,8 @@ class WeightsFile:
             self._opened = safe_open(path, "np")
 
     def read(self) -> Arrays:
-        return {name: self._opened.get_tensor(name) for name in self._opened.offset_keys()}
+        names = self._opened.keys()
+        return {name: self._opened.get_tensor(name) for name in names}
 
     def copy_to(self, path: Path) -> None:
         """The copy can be read by whoever may read a new file."""

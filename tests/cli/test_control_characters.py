@@ -18,6 +18,7 @@ from contextlib import suppress
 import pytest
 
 import adtune
+from adtune.cohorts.records import Note, refuse
 from adtune.escapes import visible
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.ledger_records import TrialRecord
@@ -147,3 +148,9 @@ main()
     text = on_terminal("-c", program, "odd", ODD, status=1)
     assert text.count(SHOWN) == 3
     assert r"ValueError: a\x1b]0;title" in text
+
+
+def test_an_id_cannot_add_an_item_to_a_list_of_problems():
+    with pytest.raises(adtune.InputError) as refusal:
+        refuse([Note(ODD, "one"), Note("b", "two")])
+    assert str(refusal.value).splitlines() == ["There are 2 problems:", f"  {SHOWN}: one", "  b: two"]
