@@ -14,6 +14,7 @@ from adtune.evaluation.kept_tests import Evaluation, last_tested
 from adtune.evaluation.model import load_model
 from adtune.evaluation.prediction import warn_if_relabelled
 from adtune.tasks import classes_of
+from adtune.tracking.destination import destination_of
 from adtune.tracking.mirror import publish
 from adtune.tracking.registration import model_uri
 from adtune.workspace.ledger import evaluating, open_ledger
@@ -54,16 +55,9 @@ def evaluate(
     """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
-    header = (
-        "subject",
-        "diagnosis",
-        "label",
-        *classes_of(ledger.search.task),
-        "synthetic",
-        "search",
-        "trial",
-    )
-    table = CsvOutput(csv, header, force=force)
+    destination_of(ledger)  # If that is damaged, it is named before the test set is opened.
+    header = ("subject", "diagnosis", "label", *classes_of(ledger.search.task))
+    table = CsvOutput(csv, (*header, "synthetic", "search", "trial"), force=force)
 
     def deliver(test: Evaluation) -> None:
         about = (test.synthetic, test.name, test.trial)

@@ -8,7 +8,9 @@ from adtune.errors import InputError
 from adtune.evaluation.model import MODEL_FILES, Model, model_in_use
 from adtune.evaluation.prediction import warn_if_relabelled
 from adtune.evaluation.results import ModelName
-from adtune.outputs import already_there, check_folder, writing
+from adtune.outputs import check_folder, writing
+from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.earlier_imports import check_template
 from adtune.workspace.ledger import open_ledger
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -44,6 +46,7 @@ def export(
     ledger = open_ledger(home, search)
     model = model_in_use(home, ledger, trial)
     warn_if_relabelled(home, ledger)
+    check_template(load_cohort(home, ledger.search.cohort))
     folder = Path(out).expanduser().resolve()
     check_folder(folder, "FOLDER")
     # A model is shared as a whole folder, with whatever else lies in it.
@@ -65,8 +68,6 @@ def _write(model: Model, folder: Path, *, anonymous: bool, force: bool) -> None:
             names = {file.name for file in Path(scratch).iterdir()}
             for name in names:
                 Path(scratch, name).rename(outputs.draft(folder / name))
-        outdated = [folder / name for name in MODEL_FILES - names if (folder / name).exists()]
-        if outdated and not force:
-            raise already_there(outdated)
-    for file in outdated:
-        file.unlink()
+        for file in (folder / name for name in MODEL_FILES - names):
+            if file.exists():
+                outputs.remove(file)

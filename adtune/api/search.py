@@ -11,6 +11,7 @@ from time import monotonic
 from adtune.api.rehearsal import rehearsing
 from adtune.api.report import write_report
 from adtune.api.status import SearchStatus, status_of
+from adtune.cohorts.records import CV
 from adtune.errors import InputError, RunError
 from adtune.evaluation.summary import summarise
 from adtune.keys import Key
@@ -32,6 +33,7 @@ from adtune.tuning.space_files import is_shipped, load_space
 from adtune.tuning.space_fit import checked_points, idle_keys, with_possible_depths
 from adtune.tuning.space_syntax import TRIALS
 from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.earlier_imports import check_people
 from adtune.workspace.ledger import Ledger, search_folder
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -113,6 +115,7 @@ def search(
     )
     if nested:
         inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
+    check_people(cohort, cohort.task(task, CV).scans)
     mirror = Mirror(home, tracking_uri)
     home.upgrade()
 

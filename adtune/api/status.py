@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from adtune.evaluation.kept_tests import final_tests, last_tested, with_todays_openings
+from adtune.evaluation.kept_tests import external_tests, final_tests, last_tested, with_todays_openings
 from adtune.evaluation.results import (
     Baseline,
     Best,
@@ -48,6 +48,7 @@ class SearchStatus:
     trials: list[TrialRecord]
     unfinished: list[UnfinishedTrial]
     report: Path | None
+    report_outdated: bool
     nested: Scores | None
     best: Best | None
     corrected: Corrected | None
@@ -60,6 +61,7 @@ class SearchStatus:
     model: ModelName | None
     in_use: ModelName | None
     test: FinalTest | None
+    external: tuple[FinalTest, ...]
 
     @property
     def summary(self) -> Summary | None:
@@ -90,7 +92,7 @@ def status_of(
     workspace: Workspace, ledger: Ledger, summary: Summary | None, *, running: bool
 ) -> SearchStatus:
     search, tests, tested = ledger.search, final_tests(ledger), last_tested(ledger)
-    model = None
+    model, report = None, report_file(ledger) if report_file(ledger).exists() else None
     if summary:
         model = ModelName.of(summary.best.number, tested=summary.best.number in ledger.tested_trials())
     return SearchStatus(
@@ -105,7 +107,8 @@ def status_of(
         asked=search.trials,
         trials=ledger.trials(),
         unfinished=[UnfinishedTrial(*each) for each in ledger.unfinished().items()],
-        report=report_file(ledger) if report_file(ledger).exists() else None,
+        report=report,
+        report_outdated=bool(report and summary and summary.verdict.encode() not in report.read_bytes()),
         nested=nested_scores(ledger),
         best=summary.best if summary else None,
         corrected=summary.corrected if summary else None,
@@ -118,4 +121,5 @@ def status_of(
         model=model,
         in_use=model if tested is None else ModelName.of(tested, tested=True),
         test=with_todays_openings(workspace, ledger, tests[-1]).without_subjects() if tests else None,
+        external=tuple(test.without_subjects() for test in external_tests(ledger).values()),
     )

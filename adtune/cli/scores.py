@@ -22,12 +22,11 @@ def show_summary(summary: "Summary") -> None:
     results.print(
         f"Winner: trial {best.number}, {' '.join(f'{key}={value}' for key, value in best.params.items())}"
     )
-    rows = [
-        ("Winner, corrected", *_cells(summary.corrected.scores), ""),
-        ("Winner, uncorrected", figure(best.metrics["balanced_accuracy"]), figure(best.metrics["auc"]), ""),
-        *_slice_rows(best.slice_metrics),
-        *_baseline_rows(summary.baselines),
-    ]
+    rows: list[tuple[str, ...]] = [(summary.corrected.title, *_cells(summary.corrected.scores), "")]
+    if summary.corrected.candidates > 1:
+        own = (figure(best.metrics[name]) for name in ("balanced_accuracy", "auc"))
+        rows.append(("Winner, uncorrected", *own, ""))
+    rows += _slice_rows(best.slice_metrics) + _baseline_rows(summary.baselines)
     show_table((_titled("Cross-validation", summary.synthetic), *_SCORE_COLUMNS, "Network is"), rows)
     if summary.ties:
         more = f" and {len(summary.ties) - _TIES_SHOWN} more" if len(summary.ties) > _TIES_SHOWN else ""

@@ -46,11 +46,26 @@ def show_status(found: "SearchStatus") -> None:
         results.print(f"Nested cross-validation: balanced accuracy {accuracy}, AUC {auc}.")
     if found.test:
         show_test_briefly(found.test)
-    if found.in_use != found.model:
-        results.print(
-            f"predict, explain and export use {found.in_use}, until you evaluate the winner, {found.model}."
-        )
+    for test in found.external:
+        results.print(f"Trial {test.trial} on another cohort: {test.verdict}")
+    _show_model_in_use(found)
     if found.unfinished and not found.running:
         results.print("The same search command continues the interrupted trials.")
     if found.report:
-        results.print(f"Report: {found.report}")
+        advice = f" (out of date: run 'adtune report {found.name}')" if found.report_outdated else ""
+        results.print(f"Report: {found.report}{advice}")
+
+
+def _show_model_in_use(found: "SearchStatus") -> None:
+    if not found.model or not found.in_use or not found.best:
+        return
+    if found.in_use != found.model:
+        step = f"give --trial {found.best.number}" if found.model.tested else "evaluate it"
+        results.print(
+            f"predict, explain and export use {found.in_use}. To use the winner, {found.model}, {step}."
+        )
+    elif found.test and not found.in_use.tested:
+        results.print(
+            f"An earlier adtune deleted the network of trial {found.test.trial}, "
+            f"so predict, explain and export use {found.in_use}."
+        )

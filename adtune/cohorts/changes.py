@@ -1,12 +1,16 @@
 """How a cohort differs from an earlier one."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from adtune.cohorts.records import ScanRecord
+from adtune.cohorts.records import Note, ScanRecord
 from adtune.cohorts.subjects import subject_key
 from adtune.cohorts.visits import visit_key
+
+# The reasons for which an import leaves out a scan whose diagnosis is none of AD, MCI and NC.
+_NO_DIAGNOSIS = re.compile("its label '|its diagnosis is empty|no diagnosis at its visit")
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,15 @@ def relabelled(before: Sequence[ScanRecord], after: Sequence[ScanRecord]) -> set
     A new visit with a later diagnosis is no relabelling.
     """
     return {old.subject for old, new in same_scans(before, after) if old.diagnosis != new.diagnosis}
+
+
+def diagnoses_now(
+    before: Sequence[ScanRecord], after: Sequence[ScanRecord], skipped: Sequence[Note]
+) -> dict[ScanRecord, str]:
+    """What a later import says of the scans ``before``, if anything. It is "" for any other diagnosis."""
+    undiagnosed = {note.source for note in skipped if _NO_DIAGNOSIS.search(note.reason)}
+    withdrawn = {scan: "" for scan in before if scan.source in undiagnosed}
+    return withdrawn | {old: new.diagnosis for old, new in same_scans(before, after)}
 
 
 def same_scans(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from adtune.metrics import fold_members
+
 _FLOOR = 1e-12
 _MIN_SPREAD = 1e-4  # Smaller differences between subjects' logits are rounding, not evidence.
 # A model that did worse than chance out of fold is flattened to even odds, never turned upside down.
@@ -21,6 +23,19 @@ class Calibration:
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         """(..., classes) to the same shape."""
         return softmax(self.slope * _logits(probabilities) + self.offsets, axis=-1)
+
+
+def without_fold_offsets(probabilities: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Out-of-fold (S, classes) probabilities, as if each fold's network had the folds' mean offset.
+
+    The model averages the networks, so their own offsets are not in its output. Left in, they would pass
+    for noise, and flatten its probabilities.
+    """
+    logits = _logits(probabilities)
+    middle = logits.mean(axis=0)
+    for own in fold_members(folds, len(folds)):
+        logits[own] += middle - logits[own].mean(axis=0)
+    return softmax(logits, axis=1)
 
 
 def fit_calibration(labels: np.ndarray, probabilities: np.ndarray) -> Calibration:

@@ -56,9 +56,10 @@ def cohort_warnings(scans: Sequence[LabelledScan]) -> list[str]:
     return warnings
 
 
-def result_warnings(confounders: Mapping[str, float]) -> list[str]:
+def result_warnings(confounders: Mapping[str, float], measured: str = "") -> list[str]:
     return [
-        f"This result is confounded: {_PREDICTS[name]} the diagnosis (AUC {auc:.2f}), and the network is not "
-        f"shown to do better. It may be reading {_CAUSES[name]} from the scans, not the disease."
+        f"This result is confounded: {_PREDICTS[name]} the diagnosis (AUC {auc:.2f}{measured}), and the "
+        f"network is not shown to do better. It may be reading {_CAUSES[name]} from the scans, "
+        "not the disease."
         for name, auc in confounders.items()
     ]

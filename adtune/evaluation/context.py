@@ -3,9 +3,10 @@
 import logging
 from functools import cache
 
-from adtune.cohorts.changes import relabelled
-from adtune.cohorts.records import CV, TEST
+from adtune.cohorts.changes import diagnoses_now
+from adtune.cohorts.records import CV, TEST, ScanRecord
 from adtune.cohorts.subjects import subject_key
+from adtune.workspace.cohort_index import all_fingerprints, current_fingerprint
 from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.files import DamagedFile
 from adtune.workspace.ledger import Ledger, search_folders
@@ -40,10 +41,19 @@ def count_other_searches(workspace: Workspace, search: SearchRecord) -> int:
 
 
 def relabelled_subjects(workspace: Workspace, search: SearchRecord) -> list[str]:
-    """Its subjects, on either side of the test line, to whom the latest import gives another diagnosis."""
-    current = load_cohort(workspace)
-    if current.fingerprint == search.cohort:
+    """Its subjects, on either side of the test line, whose diagnosis has been changed by a later import.
+
+    A scan's diagnosis is that of the latest import which had it, since a subset may have followed.
+    """
+    if (current := current_fingerprint(workspace)) == search.cohort:
         return []
-    cohort = load_cohort(workspace, search.cohort)
+    cohort, imports = load_cohort(workspace, search.cohort), all_fingerprints(workspace)
     used = [scan for split in (CV, TEST) for scan in cohort.task(search.task, split).scans]
-    return sorted(relabelled(used, current.scans))
+    diagnoses: dict[ScanRecord, str] = {}
+    for fingerprint in [
+        *(each for each in imports[imports.index(search.cohort) + 1 :] if each != current),
+        current,
+    ]:
+        later = load_cohort(workspace, fingerprint)
+        diagnoses |= diagnoses_now(used, [*later.scans, *later.rejected], later.skipped)
+    return sorted({scan.subject for scan, diagnosis in diagnoses.items() if diagnosis != scan.diagnosis})

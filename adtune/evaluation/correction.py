@@ -46,11 +46,13 @@ def bootstrap(
     winner: int,
     seed: int,
     resamples: int = RESAMPLES,
+    picked_pooled: bool = False,
 ) -> Bootstrap:
     """``trials`` holds each complete or pruned trial's last out-of-fold probabilities (S, classes), in order.
 
     Leaving out the pruned ones would keep only trials that all the subjects, left out or not, had favoured.
-    ``winner`` is the position of the one that the search picked.
+    ``winner`` is the position of the one that the search picked. If it was ``picked_pooled`` over the folds,
+    as before version 0.3.0, so are the resamples' winners.
     """
     counts = resample(np.zeros_like(labels), resamples, seed=seed)
     left_out = (counts == 0).astype(counts.dtype)
@@ -58,14 +60,15 @@ def bootstrap(
     aucs = [resampled_scores("auc", labels, trials[winner], each, folds) for each in (counts, left_out)]
     scorable = np.isfinite(aucs).all(axis=0)
     counts, left_out = (np.ascontiguousarray(each[:, scorable]) for each in (counts, left_out))
-    drawn = np.array([resampled_scores(metric, labels, trial, counts, folds) for trial in trials])
+    ranking_folds = None if picked_pooled else folds
+    drawn = np.array([resampled_scores(metric, labels, trial, counts, ranking_folds) for trial in trials])
     picks = drawn.argmax(axis=0)
     winners = {shown: np.empty(len(picks)) for shown in SHOWN_METRICS}
     for pick in np.unique(picks):
         won = picks == pick
         for shown, values in winners.items():
             values[won] = resampled_scores(shown, labels, trials[pick], left_out[:, won], folds)
-    full = np.array([score(metric, labels, trial, folds) for trial in trials])
+    full = np.array([score(metric, labels, trial, ranking_folds) for trial in trials])
     return Bootstrap(labels, folds, trials[winner], left_out, full, drawn, winners)
 
 

@@ -15,7 +15,7 @@ from adtune.cohorts.records import LabelledScan, Note, TaskCohort, refuse, task_
 from adtune.cohorts.subjects import subject_key
 from adtune.errors import InputError
 from adtune.evaluation.held_out import ScoredScan, judge, score_scan
-from adtune.evaluation.kept_tests import Evaluation, keep_test, with_todays_openings
+from adtune.evaluation.kept_tests import Evaluation, external_tests, keep_test, with_todays_openings
 from adtune.evaluation.model import Model
 from adtune.evaluation.prediction import Predictor, apply_to_files
 from adtune.workspace.ledger import Ledger
@@ -64,7 +64,8 @@ def validate_externally(
             opening.reach_subjects(people.subjects)
             opening.reach_scans(probes)
         evaluation = with_todays_openings(workspace, ledger, evaluation)
-        keep_test(evaluation, file)
+        if not evaluation.repeated or not external_tests(ledger)[file.stem].predictions:
+            keep_test(evaluation, file)
         deliver(evaluation)
     return evaluation
 
@@ -90,7 +91,7 @@ def _listed_twice(
 
 
 def _digest(people: TaskCohort, signatures: np.ndarray) -> str:
-    """It follows from what decides the result, so a repeat replaces it and any other is kept beside it."""
+    """It follows from what decides the result, so a repeat is known and any other is kept beside it."""
     facts = (signatures, people.scan_subjects, people.labels, people.ages, people.sexes, people.sites)
     return hashlib.sha256(b"".join(each.tobytes() for each in facts)).hexdigest()[:8]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from adtune.cohorts.records import TEST
+from adtune.cohorts.records import CV, TEST
 from adtune.errors import InputError
 from adtune.evaluation.context import relabelled_subjects
 from adtune.evaluation.held_out import judge, score_scan
@@ -12,6 +12,7 @@ from adtune.evaluation.kept_tests import Evaluation, final_tests, keep_test, wit
 from adtune.evaluation.model import chosen_trial, load_model
 from adtune.evaluation.verdict import relabelled_warning
 from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.earlier_imports import check_people
 from adtune.workspace.ledger import Ledger, evaluating
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
@@ -35,7 +36,8 @@ def run_final_tests(
     opening = Opening(workspace, command, [ledger.search.name for ledger in ledgers])
     with ExitStack() as locks:
         for ledger in ledgers:
-            locks.enter_context(evaluating(ledger))
+            if not ((kept := _kept(ledger, trial)) and kept.predictions):
+                locks.enter_context(evaluating(ledger))
         tests = [_kept_or_new(workspace, ledger, trial) for ledger in ledgers]
         files = [ledger.final_test_file(test.trial) for ledger, test in zip(ledgers, tests, strict=True)]
         with opening.unless_it_fails(*files):
@@ -56,14 +58,18 @@ def load_final_test(ledger: Ledger) -> Evaluation | None:
     return next(reversed(final_tests(ledger)), None)
 
 
+def _kept(ledger: Ledger, trial: int | None) -> Evaluation | None:
+    number = chosen_trial(ledger, None) if trial is None else trial
+    return next((test for test in final_tests(ledger) if test.trial == number), None)
+
+
 def _kept_or_new(workspace: Workspace, ledger: Ledger, trial: int | None) -> Evaluation:
-    number = chosen_trial(ledger, trial)
-    kept = next((test for test in final_tests(ledger) if test.trial == number), None)
-    if kept is None:
-        return _test(workspace, ledger, number)
-    if not kept.predictions:  # adtune 0.2.0 showed them, and did not keep them.
-        kept = replace(kept, predictions=_test(workspace, ledger, number).predictions)
-        keep_test(kept, ledger.final_test_file(number), when=0)
+    if (kept := _kept(ledger, trial)) is None:
+        return _test(workspace, ledger, chosen_trial(ledger, trial))
+    # adtune 0.2.0 showed the predictions, and did not keep them.
+    if not kept.predictions and ledger.weights_file(kept.trial).exists():
+        kept = replace(kept, predictions=_test(workspace, ledger, kept.trial).predictions)
+        keep_test(kept, ledger.final_test_file(kept.trial), when=0)
     return replace(kept, repeated=True)
 
 
@@ -75,6 +81,7 @@ def _test(workspace: Workspace, ledger: Ledger, number: int) -> Evaluation:
             f"The cohort has no test subject for {ledger.search.task}. "
             "Score the model on another cohort with 'adtune evaluate --on TABLE'."
         )
+    check_people(cohort, [*cohort.task(ledger.search.task, CV).scans, *people.scans])
     model = load_model(workspace, ledger, number)
     scored = [score_scan(model, cohort.read(scan)) for scan in people.scans]
     return judge(workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic)

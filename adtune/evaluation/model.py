@@ -21,7 +21,7 @@ import numpy as np
 
 from adtune.cohorts.preparation import Preparation, prepare_scan
 from adtune.errors import InputError
-from adtune.evaluation.calibration import Calibration, fit_calibration
+from adtune.evaluation.calibration import Calibration, fit_calibration, without_fold_offsets
 from adtune.evaluation.kept_tests import last_tested
 from adtune.evaluation.results import ModelName
 from adtune.preprocessing.filters import apply_filter
@@ -169,11 +169,11 @@ def chosen_trial(ledger: Ledger, trial: int | None) -> int:
     name, winner = ledger.search.name, ledger.winner()
     if winner is None:
         raise InputError(f"The search '{name}' has no complete trial yet, so it has no model.")
-    kept = sorted({winner.number, *ledger.tested_trials()})
-    if trial is not None and trial not in kept:
+    kept = sorted({winner.number, *(n for n in ledger.tested_trials() if ledger.weights_file(n).exists())})
+    if trial is not None and trial not in kept and trial != last_tested(ledger):
         raise InputError(
-            f"The search '{name}' has no model of trial {trial}. It keeps those of its winner and of every "
-            f"tested trial: {', '.join(map(str, kept))}."
+            f"The search '{name}' has no model of trial {trial}. It has those of its winner and of its "
+            f"tested trials: {', '.join(map(str, kept))}."
         )
     return winner.number if trial is None else trial
 
@@ -202,10 +202,18 @@ def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -
         cohort=search.cohort,
         synthetic=search.synthetic,
         params=ledger.trial(number).params,
-        calibration=fit_calibration(np.array(search.labels), ledger.predictions(number)[-1]),
+        calibration=fit_calibration(np.array(search.labels), calibration_input(ledger, number)),
     )
     trained = partial(_scans_of, cohort, set(search.subjects))
     return Model(card, cohort.preparation, weights, trained, number in ledger.tested_trials())
+
+
+def calibration_input(ledger: Ledger, trial: int) -> np.ndarray:
+    """The (S, classes) predictions that a trial is calibrated on. A stored model keeps its probabilities."""
+    predictions = ledger.predictions(trial)[-1]
+    if ledger.was_pooled(trial):
+        return predictions
+    return without_fold_offsets(predictions, np.array(ledger.search.folds))
 
 
 def _scans_of(cohort: StoredCohort, subjects: set[str]) -> KnownScans:

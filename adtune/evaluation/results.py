@@ -71,6 +71,10 @@ class Corrected:
     candidates: int  # complete and pruned trials
 
     @property
+    def title(self) -> str:
+        return "Winner, corrected" if self.candidates > 1 else "The only trial"
+
+    @property
     def scores(self) -> Scores:
         return Scores(
             Estimate(self.balanced_accuracy, self.low, self.high),

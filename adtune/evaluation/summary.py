@@ -104,7 +104,11 @@ def _work_out(
     classes, labels, folds = classes_of(search.task), np.array(search.labels), np.array(search.folds)
     candidates = [trial for trial in trials if trial.state != "failed"]
     predictions = [ledger.predictions(trial.number)[-1].copy() for trial in candidates]
-    draws = bootstrap(labels, folds, predictions, search.metric, winner=candidates.index(winner), seed=0)
+    top, position = leading_trial(trials) or winner, candidates.index(winner)
+    outscored = top.score != winner.score
+    draws = bootstrap(
+        labels, folds, predictions, search.metric, winner=position, seed=0, picked_pooled=outscored
+    )
     baselines = tuple(
         judge_baseline(
             name, scores_of(labels, theirs, folds), corrected_difference(draws, theirs), search.metric
@@ -115,7 +119,6 @@ def _work_out(
     close = [candidates[index].number for index in possibly_best(draws, complete)]
     slices = measure_confusion(winner.slice_confusion, classes) if winner.slice_confusion else None
     people = load_cohort(workspace, search.cohort).task(search.task, CV)
-    top = leading_trial(trials) or winner
     return Summary(
         synthetic=search.synthetic,
         subjects=len(labels),
@@ -124,7 +127,7 @@ def _work_out(
         baselines=baselines,
         ties=tuple(number for number in close if number != winner.number),
         subgroups=subgroups_of(people, draws.best, folds),
-        outscored_by=top.number if top.score != winner.score else None,
+        outscored_by=top.number if outscored else None,
     )
 
 

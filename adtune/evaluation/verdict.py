@@ -41,8 +41,9 @@ def search_verdict(summary: Summary, metric: str) -> str:
         )
     if summary.outscored_by:
         sentences.append(
-            f"Trial {summary.outscored_by} scores higher than trial {summary.best.number}, but its weights "
-            f"are not stored, so trial {summary.best.number} is the winner."
+            f"An earlier adtune ranked these trials differently, and kept only the network of "
+            f"trial {summary.best.number}. Trial {summary.outscored_by} now ranks first. "
+            "To train it again, repeat the search command."
         )
     return " ".join(sentences)
 
@@ -60,9 +61,12 @@ def held_out_verdict(
     opening = f"On {_people(subjects, synthetic)} that the search never saw,"
     if scores.auc is None:
         return f"{opening} balanced accuracy and AUC are undefined, because a class has no subject."
-    unbeaten = {name: auc for name, auc in confounders.items() if auc >= scores.auc.low}
+    # A baseline's own result on these subjects comes first, whichever way it goes.
+    here = unbeaten_confounders(baselines)
+    settled = {*here, *(each.name for each in baselines if each.outcome == "better")}
+    others = {name: auc for name, auc in confounders.items() if name not in settled and auc >= scores.auc.low}
     result = f"{opening} the network has {_figures(scores)}.{_comparison(baselines, metric)}"
-    return " ".join([result, *result_warnings(unbeaten | unbeaten_confounders(baselines))])
+    return " ".join([result, *result_warnings(here), *result_warnings(others, " in cross-validation")])
 
 
 def relabelled_warning(subjects: int) -> str:

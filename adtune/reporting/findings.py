@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adtune.cohorts.records import CV, TEST, TaskCohort
+from adtune.evaluation.model import calibration_input
 from adtune.evaluation.relevance import RelevanceMaps, mean_relevance
 from adtune.evaluation.results import Scores, Summary
 from adtune.evaluation.summary import nested_scores, summarise
@@ -19,10 +20,11 @@ METRIC_TITLES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "accura
 
 @dataclass(frozen=True)
 class Winner:
-    """``probabilities`` is (S, classes), in the order of the search's subjects."""
+    """The arrays are (S, classes), in the order of the search's subjects."""
 
     summary: Summary
     probabilities: np.ndarray
+    calibration_input: np.ndarray
     relevance: RelevanceMaps
 
 
@@ -56,7 +58,8 @@ def gather(workspace: Workspace, ledger: Ledger) -> Findings:
     winner = None
     if summary := summarise(workspace, ledger):
         probabilities = ledger.predictions(summary.best.number)[-1]
-        winner = Winner(summary, probabilities, mean_relevance(workspace, ledger))
+        calibrated_on = calibration_input(ledger, summary.best.number)
+        winner = Winner(summary, probabilities, calibrated_on, mean_relevance(workspace, ledger))
     sealed = len(cohort.task(search.task, TEST).subjects)
     nested = nested_scores(ledger)
     return Findings(search, ledger.trials(), cohort, cohort.task(search.task, CV), sealed, winner, nested)

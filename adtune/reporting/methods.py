@@ -97,7 +97,7 @@ def _statistics(findings: Findings) -> list[str]:
     if count := findings.winner.summary.other_searches:
         sentences.append(
             f"The same subjects were used for this task by {count} other search{'es' * (count > 1)}, "
-            "which the correction does not cover."
+            "for which no correction was made."
         )
     if findings.nested:
         sentences.append("The nested scores come from repeating the whole search within each fold.")
@@ -107,7 +107,7 @@ def _statistics(findings: Findings) -> list[str]:
 def _correction(corrected: Corrected) -> str:
     if corrected.candidates == 1:
         return (
-            "With one trial nothing was selected, so its scores needed no correction. "
+            "The search had one trial, so its scores were not corrected for selection. "
             f"Their 95% intervals come from a bootstrap with {RESAMPLES} resamples of the subjects."
         )
     return (

@@ -70,7 +70,7 @@ def _figures(findings: Findings, importance: Importance | None) -> dict[str, Fig
         figures["baselines"] = search_figures.baselines_figure(winner.summary)
         figures["confusion"] = winner_figures.confusion_figure(*out_of_fold)
         figures["roc"] = winner_figures.roc_figure(*out_of_fold, np.array(findings.search.folds))
-        figures["calibration"] = winner_figures.calibration_figure(*out_of_fold)
+        figures["calibration"] = winner_figures.calibration_figure(*out_of_fold, winner.calibration_input)
         figures["relevance"] = relevance_figure(winner.relevance)
     return figures
 

@@ -30,7 +30,7 @@ MAX_BARS = 10
 
 
 def baselines_figure(summary: Summary) -> Figure:
-    rows = [("The network, corrected", summary.corrected.scores)]
+    rows = [(summary.corrected.title, summary.corrected.scores)]
     rows += [(sentence_case(baseline.title), baseline.scores) for baseline in summary.baselines]
     figure = Figure(figsize=(WIDE, 0.8 + 0.32 * len(rows)), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)

@@ -56,7 +56,7 @@ def cohort_table(findings: Findings) -> Table:
 def baselines_table(summary: Summary, metric: str) -> Table:
     deciding, title = ("auc", "AUC") if metric == "auc" else ("balanced_accuracy", "balanced accuracy")
     network = summary.corrected.scores
-    rows = [[Cell("The network, corrected", style="lead"), _estimate(network.balanced_accuracy)]]
+    rows = [[Cell(summary.corrected.title, style="lead"), _estimate(network.balanced_accuracy)]]
     rows[0] += [_estimate(network.auc), Cell(""), Cell("")]
     rows += [
         [

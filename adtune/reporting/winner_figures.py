@@ -56,10 +56,12 @@ def mean_roc(positive: np.ndarray, values: np.ndarray, folds: np.ndarray) -> tup
     return rates.clip(0, 1), sensitivities
 
 
-def calibration_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+def calibration_figure(
+    labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], calibration_input: np.ndarray
+) -> Figure:
     of_class = f" of {classes[0]}" if len(classes) == 2 else ""
     figure, axes = _unit_square(f"Predicted probability{of_class}", "Observed share")
-    calibrated = fit_calibration(labels, probabilities).apply(probabilities)
+    calibrated = fit_calibration(labels, calibration_input).apply(calibration_input)
     for text, values, colour in (("as trained", probabilities, MUTED), ("calibrated", calibrated, BLUE)):
         predicted, observed = reliability(labels, values, positives(len(classes)))
         axes.plot(predicted, observed, "o-", color=colour, linewidth=1.4, markersize=4, label=text)

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from adtune.errors import InputError
-from adtune.workspace.files import read_json, write_json
+from adtune.workspace.files import read_json, reading, write_json
 from adtune.workspace.ledger import Ledger
 
 HOST = "127.0.0.1"
@@ -70,7 +70,10 @@ def remember(ledger: Ledger, uri: str) -> None:
 
 def destination_of(ledger: Ledger) -> str:
     path = ledger.folder / "tracking.json"
-    return read_json(path)["uri"] if path.exists() else WORKSPACE_STORE
+    with reading(
+        path, "Run the search again with --tracking-uri, or delete it to use the workspace's store."
+    ):
+        return read_json(path)["uri"] if path.exists() else WORKSPACE_STORE
 
 
 def private_folder(folder: Path) -> Path:

@@ -10,6 +10,7 @@ from adtune.tracking.model_names import MODEL_TAG, claim_name, usual_name
 from adtune.tracking.registration import record_models
 from adtune.tracking.runs import StoredRun
 from adtune.tracking.trial_content import search_tags
+from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.ledger import Ledger
 from adtune.workspace.root import Workspace
 
@@ -46,6 +47,10 @@ def _log_model(
     import mlflow.pyfunc
 
     from adtune.evaluation.model import load_model
+    from adtune.workspace.earlier_imports import check_template
+
+    cohort = load_cohort(workspace, ledger.search.cohort)
+    check_template(cohort)
 
     # adtune itself is not listed: an installer would look for that name on PyPI, where it is not ours.
     requirements = [each for each in requires("adtune") or [] if "extra ==" not in each]
@@ -60,3 +65,8 @@ def _log_model(
             metadata=search_tags(ledger.search),
         )
         client.log_artifacts(run_id, str(flavour), folder)
+    if files := cohort.preparation.user_files:  # This process's output reaches the user as warnings.
+        print(
+            f"The model in MLflow holds the {' and the '.join(files)} that you gave to the import.",
+            flush=True,
+        )

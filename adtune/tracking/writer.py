@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from filelock import FileLock, Timeout
 
+from adtune.errors import InputError
 from adtune.garbage import collect_sparingly
 from adtune.tracking.damage import set_aside_if_damaged
 from adtune.tracking.destination import SQLITE, WORKSPACE_STORE, destination_of
@@ -37,6 +38,10 @@ class _Attempts:
     def attempt(self) -> Iterator[None]:
         try:
             yield
+        except InputError as error:  # Trying again would not help.
+            if not self.failing:
+                _tell(f"MLflow was not fully updated. {error}")
+            self.failing = True
         except Exception as error:  # Whatever MLflow raises, the ledger has it all.
             if not self.failing:
                 self._warn(error)

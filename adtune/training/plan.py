@@ -67,7 +67,7 @@ def stratified_order(labels: np.ndarray, random: np.random.Generator) -> np.ndar
     """An order in which each class comes at even intervals.
 
     A run of one class pushes every output its way. Each fold then ends an epoch with an offset of its own,
-    and those offsets spoil a score that is pooled over the folds.
+    which moves its decision threshold.
     """
     positions = np.empty(len(labels))
     for label, count in zip(*np.unique(labels, return_counts=True), strict=True):

@@ -1,5 +1,6 @@
 """The driver's side of a search, apart from Ray: what to run, what to stop, and what to record."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ CHECKPOINT_SECONDS = 20.0
 _CHECKPOINT_COST = 0.02  # The most of a trial's time that its checkpoints may take
 _HISTORY = "history."
 
+log = logging.getLogger(__name__)
+
 
 class Worker(Protocol):
     def snapshot(self) -> Arrays: ...
@@ -46,6 +49,7 @@ class LiveTrial:
     seconds: list[float] = field(default_factory=list)
     next_checkpoint: float = 0.0  # By time.monotonic
     workers_lost: int = 0
+    again: bool = False  # It has ended before, and is trained again for its weights alone.
 
 
 class Conductor:
@@ -71,6 +75,16 @@ class Conductor:
         budgets = [count for count in (search.trials, self._sampler.grid_size) if count is not None]
         self.budget = min(budgets, default=None)
         self._taken = len(records)
+        # A search that was ranked by the pooled AUC has not kept the weights of what is now its best trial.
+        top = leading_trial(records)
+        if (
+            top
+            and self.leader
+            and top.score != self.leader.score
+            and top.number not in ledger.tested_trials()
+        ):
+            self._waiting.appendleft(LiveTrial(top.number, top.params, again=True))
+            self._taken -= 1
 
     @property
     def remaining(self) -> int | None:
@@ -108,7 +122,9 @@ class Conductor:
             trial.seconds = stored[_HISTORY + "seconds"].tolist()
             stored = {name: array for name, array in stored.items() if not name.startswith(_HISTORY)}
         trial.next_checkpoint = time.monotonic() + CHECKPOINT_SECONDS
-        for listener in self.listeners:
+        if trial.again:
+            log.info(f"Training trial {trial.number} again, since its network was not kept.")
+        for listener in self._listeners_to(trial):
             listener.trial_started(trial.number, trial.params)
         return stored
 
@@ -119,7 +135,7 @@ class Conductor:
             return False
         if isinstance(outcome, Outcome):
             return self._take_epoch(trial, outcome, worker)
-        for listener in self.listeners:
+        for listener in self._listeners_to(trial):
             listener.turn_ended(trial.number, outcome)
         if outcome.epoch == outcome.epochs and outcome.fold < FOLDS:
             self._checkpoint_if_due(trial, worker)
@@ -133,7 +149,7 @@ class Conductor:
         trial.scores.append(report.score)
         trial.losses.append(report.loss)
         trial.seconds.append(report.seconds)
-        for listener in self.listeners:
+        for listener in self._listeners_to(trial):
             listener.epoch_ended(trial.number, report)
 
         curve = self._curves[trial.number] = Curve(trial.scores, report.epochs)
@@ -141,7 +157,12 @@ class Conductor:
         if report.epoch == report.epochs:
             self._end(trial, "complete", outcome, worker)
             return False
-        if outcome.interruptible and self.ledger.search.prune and should_prune(curve, others):
+        if (
+            outcome.interruptible
+            and self.ledger.search.prune
+            and not trial.again
+            and should_prune(curve, others)
+        ):
             self._end(trial, "pruned", outcome, worker)
             return False
         if outcome.interruptible:
@@ -162,6 +183,10 @@ class Conductor:
             self.fail(trial, f"Its worker died {ATTEMPTS} times, perhaps out of memory. {reason}")
 
     def fail(self, trial: LiveTrial, reason: str) -> None:
+        if trial.again:  # Its record stands.
+            self._running.discard(trial.number)
+            log.warning(f"Trial {trial.number} could not be trained again. {reason}")
+            return
         record = _record(trial, "failed", reason=reason)
         self.ledger.end_trial(record, None)
         self._announce(record)
@@ -186,7 +211,13 @@ class Conductor:
         if leads:
             self.leader = record
             self.ledger.drop_weights(keeping=record)
-        self._announce(record)
+        if trial.again:
+            self._running.discard(trial.number)
+        else:
+            self._announce(record)
+
+    def _listeners_to(self, trial: LiveTrial) -> Sequence[Listener]:
+        return () if trial.again else self.listeners
 
     def _announce(self, record: TrialRecord) -> None:
         self._running.discard(record.number)

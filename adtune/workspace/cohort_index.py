@@ -27,12 +27,13 @@ def current_fingerprint(workspace: Workspace) -> str:
 
 def make_current(workspace: Workspace, fingerprint: str) -> None:
     """Call this once the cohort's folder is whole."""
-    workspace.record_cohorts(list(dict.fromkeys([*all_fingerprints(workspace), fingerprint])))
+    others = [each for each in all_fingerprints(workspace) if each != fingerprint]
+    workspace.record_cohorts([*others, fingerprint])
     write_json(_current_file(workspace), {"fingerprint": fingerprint})
 
 
 def all_fingerprints(workspace: Workspace) -> list[str]:
-    """Oldest first, as far as that is known."""
+    """In the order of their latest imports, as far as that is known."""
     recorded = None
     with suppress(DamagedFile):
         recorded = workspace.recorded_cohorts()

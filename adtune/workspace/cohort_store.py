@@ -58,6 +58,7 @@ class StoredCohort:
     rejected: tuple[ScanRecord, ...]
     skipped: tuple[Note, ...]
     flagged: tuple[Note, ...]
+    checked: bool = True  # Whether its import looked for changed copies of a scan
 
     @property
     def folder(self) -> Path:
@@ -143,6 +144,7 @@ def load_cohort(workspace: Workspace, fingerprint: str | None = None) -> StoredC
             rejected=_records(ScanRecord, content["rejected"]),
             skipped=_records(Note, content["skipped"]),
             flagged=_records(Note, content["flagged"]),
+            checked=content.get("checked", False),
         )
         _require(cohort.scans and len(cohort.shape) == 3 and isinstance(cohort.synthetic, bool))
         _require(all(scan.split in (CV, TEST) and scan.diagnosis in DIAGNOSES for scan in cohort.scans))
@@ -216,6 +218,7 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
         raise DamagedFile(f"{next(iter(lost.values()))} This import gives another cohort, so it is refused.")
     content = {
         "synthetic": cohort.synthetic,
+        "checked": cohort.checked,
         "shape": cohort.shape,
         "affine": cohort.affine.tolist(),
         **{

@@ -40,6 +40,7 @@ class Ledger:
         with reading(folder / "search.json", f"{RESTORE} Or delete its folder, and with it the search."):
             self.search = SearchRecord(**read_json(folder / "search.json"))
         self._read: dict[int, TrialRecord] = {}
+        self._pooled: set[int] = set()
 
     def trial_numbers(self) -> list[int]:
         """Of the trials that have ended. Numbers start at 1."""
@@ -52,13 +53,19 @@ class Ledger:
         if number not in self._read:
             with reading(self._ended(number, ".json"), _RERUN):
                 content = dict(read_json(self._ended(number, ".json")))
-                pooled = not content.pop(_WITHIN_FOLDS, False) and self.search.metric == "auc"
+                pooled = not content.pop(_WITHIN_FOLDS, False)
                 record = TrialRecord(**content)
             if pooled:
+                self._pooled.add(number)
+            if pooled and self.search.metric == "auc":
                 predictions = None if record.state == "failed" else self.predictions(number)
                 record = rescored(self.search, record, predictions)
             self._read[number] = record
         return self._read[number]
+
+    def was_pooled(self, number: int) -> bool:
+        """Whether the trial is from a version that pooled the folds' predictions, before 0.3.0."""
+        return self.trial(number).number in self._pooled
 
     def winner(self, trials: list[TrialRecord] | None = None) -> TrialRecord | None:
         """The best complete trial, among ``trials`` if they were read already.
@@ -142,6 +149,8 @@ class Ledger:
         if predictions is not None:
             _save_array(self._ended(record.number, ".npy"), predictions.astype(np.float32))
         write_json(self._ended(record.number, ".json"), asdict(record) | {_WITHIN_FOLDS: True})
+        self._read.pop(record.number, None)
+        self._pooled.discard(record.number)
         self._started(record.number, ".safetensors").unlink(missing_ok=True)
         self._started(record.number, ".json").unlink(missing_ok=True)
 

@@ -62,7 +62,7 @@ class Opening:
             yield
         except BrokenPipeError:  # The reader has seen a part.
             raise
-        except Exception:
+        except BaseException:
             for file in (*new, self._file, self._file.with_suffix(".npy")):
                 file.unlink(missing_ok=True)
             raise

@@ -1,6 +1,7 @@
 """The files that predict, evaluate, explain and export write for the user."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,13 @@ def test_a_test_that_fails_after_the_scoring_costs_no_opening(trained):
     cohort.path(cohort.task("ad_nc", "cv").scans[0]).unlink()  # The baselines need it.
     with pytest.raises(adtune.InputError):
         adtune.evaluate(workspace=trained)
+    assert openings(trained) == 0
+
+
+def test_an_interrupted_explanation_costs_no_opening(trained, sealed, tmp_path, monkeypatch):
+    monkeypatch.setattr("adtune.api.explain.relevance", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        adtune.explain(sealed, out=tmp_path / "maps", workspace=trained)
     assert openings(trained) == 0
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from adtune.evaluation.calibration import fit_calibration
+from adtune.evaluation.calibration import fit_calibration, without_fold_offsets
 
 
 @pytest.mark.parametrize("sizes", [(400, 2400), (500, 1500, 3000)])
@@ -33,3 +33,11 @@ def test_a_model_below_chance_is_flattened_and_not_reversed():
 def test_constant_outputs_become_even_odds():
     outputs = np.tile([0.9, 0.1], (12, 1))
     np.testing.assert_allclose(fit_calibration(np.arange(12) % 2, outputs).apply(outputs), 0.5, atol=1e-3)
+
+
+def test_the_folds_offsets_do_not_flatten_the_probabilities():
+    labels, folds = np.arange(4000) % 2, np.arange(4000) // 2 % 5
+    odds = np.random.default_rng(0).normal(0.5 - labels)  # These log odds are true as they stand.
+    shifted = 1 / (1 + np.exp(-np.outer(odds + 2 * (folds - 2), [1, -1])))
+    assert fit_calibration(labels, shifted).slope < 0.2
+    assert fit_calibration(labels, without_fold_offsets(shifted, folds)).slope == pytest.approx(1, abs=0.1)

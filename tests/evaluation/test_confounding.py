@@ -53,7 +53,7 @@ def test_the_verdicts_say_when_the_site_does_as_well_as_the_network(small_phanto
     )
     train(tmp_path / "w")
     for result in (adtune.status(workspace=tmp_path / "w"), adtune.evaluate(workspace=tmp_path / "w")):
-        assert "This result is confounded: site alone predicts the diagnosis (AUC 1.00)" in result.verdict
+        assert "This result is confounded: site alone predicts the diagnosis (AUC 1.00" in result.verdict
 
 
 def test_another_cohorts_own_sites_are_tested(trained, tmp_path):

@@ -13,7 +13,7 @@ from adtune.cli.main import app
 from adtune.evaluation import model as models
 from adtune.evaluation.model import Model, load_model
 from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.ledger import claiming, open_ledger
 from adtune.workspace.root import open_workspace
 
 
@@ -47,7 +47,9 @@ def test_the_tested_model_is_used_until_the_next_one_is_tested(trained, scan, tm
     assert adtune.predict(scan, model=tmp_path / "model").predictions[0].probabilities == (
         before.predictions[0].probabilities
     )
-    assert "use trial 1 (tested), until you evaluate the winner, trial 2" in run(trained, "status")
+    assert "use trial 1 (tested). To use the winner, trial 2 (not tested), evaluate it" in run(
+        trained, "status"
+    )
 
     second = adtune.evaluate(workspace=trained)
     assert (second.trial, second.openings) == (2, 2)
@@ -62,6 +64,7 @@ def test_a_model_that_was_tested_on_another_cohort_stays_too(trained, fresh_phan
     adtune.evaluate(on=table, workspace=trained)
     overtake(trained)
     assert str(adtune.predict(scan, workspace=trained).model) == "trial 1 (tested)"
+    assert "Trial 1 on another cohort: On 12" in run(trained, "status")
     assert adtune.evaluate(on=table, workspace=trained).trial == 2
     assert adtune.evaluate(workspace=trained).trial == 2
     overtake(trained)
@@ -70,7 +73,7 @@ def test_a_model_that_was_tested_on_another_cohort_stays_too(trained, fresh_phan
 
 def test_a_trial_without_a_model_is_refused_with_those_that_have_one(trained, scan):
     overtake(trained)
-    with pytest.raises(adtune.InputError, match=r"no model of trial 1.*tested trial: 2\."):
+    with pytest.raises(adtune.InputError, match=r"no model of trial 1.*tested trials: 2\."):
         adtune.predict(scan, trial=1, workspace=trained)
 
 
@@ -78,7 +81,8 @@ def test_reading_a_test_again_opens_nothing_and_reads_no_scan(trained, tmp_path)
     assert adtune.status(workspace=trained).test is None
     first = adtune.evaluate(workspace=trained)
     shutil.rmtree(trained / "scans")
-    assert adtune.evaluate(csv=tmp_path / "again.csv", workspace=trained) == replace(first, repeated=True)
+    with claiming(trained / "searches" / "ad_nc"):  # The search may be running again.
+        assert adtune.evaluate(csv=tmp_path / "again.csv", workspace=trained) == replace(first, repeated=True)
     assert len((tmp_path / "again.csv").read_text("utf-8").splitlines()) == 1 + first.subjects
 
 
@@ -114,25 +118,32 @@ def test_predict_follows_a_leader_that_changes_as_it_starts(trained, scan, monke
     assert str(adtune.predict(scan, workspace=trained).model) == "trial 2 (not tested)"
 
 
-@pytest.mark.parametrize("split", ["cv", "test"])
-def test_corrected_labels_are_never_scored_against_in_silence(trained, small_phantom, tmp_path, split):
+@pytest.mark.parametrize(("split", "label"), [("cv", "MCI"), ("test", "MCI"), ("test", "FTD"), ("cv", "")])
+def test_corrected_labels_are_never_scored_against_in_silence(trained, small_phantom, tmp_path, split, label):
     subject = load_cohort(open_workspace(trained)).task("ad_nc", split).scans[0]
     with (small_phantom / "cohort.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
 
-    def import_with(**changes):
+    def import_with(exclude=(), **changes):
         with (tmp_path / "new.csv").open("w", newline="") as file:
             table = csv.DictWriter(file, rows[0])
             table.writeheader()
             table.writerows(row | changes if row["subject"] == subject.subject else row for row in rows)
-        adtune.import_cohort(tmp_path / "new.csv", images=small_phantom, workspace=trained)
+        adtune.import_cohort(tmp_path / "new.csv", images=small_phantom, exclude=exclude, workspace=trained)
 
     adtune.report(workspace=trained)
-    import_with(diagnosis="MCI")
+    assert not adtune.status(workspace=trained).report_outdated
+    import_with(age="50")
+    import_with(diagnosis=label)
+    assert adtune.status(workspace=trained).relabelled == 1
+    assert "out of date: run 'adtune report ad_nc'" in run(trained, "status")
+    import_with(exclude=rows[-1]["subject"], diagnosis=label)
+    import_with(exclude=[subject.subject, rows[-2]["subject"]])
     with pytest.raises(adtune.InputError, match="changed the diagnosis of 1 of its subjects"):
         adtune.evaluate(workspace=trained)
     assert "This search is out of date" in run(trained, "status")
     assert "This search is out of date" in adtune.report(workspace=trained).path.read_text("utf-8")
     import_with(age="50")
+    import_with(exclude=subject.subject)
     assert adtune.status(workspace=trained).relabelled == 0
     assert adtune.evaluate(workspace=trained).openings == 1

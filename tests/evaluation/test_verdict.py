@@ -33,3 +33,14 @@ def test_undefined_scores_are_explained():
     assert "a class has no subject" in held_out_verdict(
         Scores(None, None), [], "auc", subjects=3, synthetic=False, confounders={}
     )
+
+
+def test_a_network_that_beats_the_site_on_the_test_set_is_not_called_confounded():
+    def tested(gap):
+        site = judge_baseline("site", Scores(LEVEL, LEVEL), Scores(gap, gap), "auc")
+        return held_out_verdict(
+            CORRECTED.scores, [site], "auc", subjects=40, synthetic=False, confounders={"site": 0.8}
+        )
+
+    assert "confounded" not in tested(AHEAD)
+    assert "site alone predicts the diagnosis (AUC 0.80 in cross-validation)" in tested(LEVEL)

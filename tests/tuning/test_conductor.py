@@ -11,8 +11,8 @@ from adtune.metrics import score
 from adtune.tuning import conductor as conducting
 from adtune.tuning.conductor import ATTEMPTS, HOPELESS_FAILURES, Conductor
 from adtune.tuning.continuing import continuing, new_record
-from adtune.tuning.listeners import EpochReport, Listener
-from adtune.tuning.messages import Assignment, Failure, Outcome
+from adtune.tuning.listeners import Listener
+from adtune.tuning.messages import Assignment, Failure
 from adtune.tuning.nested import inner_records
 from adtune.tuning.running import Plan, inputs_of
 from adtune.tuning.space_syntax import parse_space
@@ -21,6 +21,7 @@ from adtune.workspace.cohort_store import load_cohort
 from adtune.workspace.files import write_json
 from adtune.workspace.ledger import Ledger, write_ledger
 from adtune.workspace.root import open_workspace
+from tests.fixtures.conducting import Worker, begin, outcome
 
 SPACE = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 10, "dropout": {"low": 0, "high": 0.5}}
 
@@ -34,27 +35,6 @@ def plan(imported_once):
 @pytest.fixture
 def record(plan):
     return new_record("first", plan.cohort, "ad_nc", plan.space, metric="auc", seed=0, prune=True)
-
-
-class Worker:
-    def snapshot(self):
-        return {"state": np.zeros(1)}
-
-    def weights(self):
-        return {"weights": np.arange(6.0).reshape(2, 3).T}
-
-
-def outcome(epoch, value, **changes):
-    report = EpochReport(
-        epoch=epoch, epochs=10, score=value, loss=1, learning_rate=1, scan_steps=1, seconds=1
-    )
-    return Outcome(report=report, predictions=np.full((24, 2), value), fold_scores=[value] * 5, **changes)
-
-
-def begin(conductor):
-    conductor.peek()
-    trial = conductor.take()
-    return trial, conductor.start(trial)
 
 
 def play(conductor, value, **changes):

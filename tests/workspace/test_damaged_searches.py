@@ -15,7 +15,7 @@ CACHES = [
     *(f"searches/*/{name}" for name in ("summary.json", "relevance-*", "report.html")),
 ]
 RECORDS = ["search.json", "trials/1.json", "trials/1.npy", "trials/1.safetensors", "tests/*", "external/*"]
-RECORDS = [f"searches/*/{name}" for name in (*RECORDS, "unfinished/2.json", "nested/*.npy")]
+RECORDS = [f"searches/*/{name}" for name in (*RECORDS, "tracking.json", "unfinished/2.json", "nested/*.npy")]
 DAMAGE = {
     "half": lambda content: content[: len(content) // 2],
     "empty": lambda _: b"",
@@ -66,6 +66,7 @@ def test_records_are_named(study, tmp_path, pattern, damage):
     with pytest.raises(adtune.InputError, match=re.escape(f"{file} is damaged")):
         adtune.status(workspace=workspace)
         adtune.predict(study[1], workspace=workspace)
+        adtune.evaluate(workspace=workspace)
 
 
 def test_a_damaged_search_does_not_cost_another_its_result(study, tmp_path, caplog):
