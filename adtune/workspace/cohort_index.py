@@ -25,10 +25,10 @@ def current_fingerprint(workspace: Workspace) -> str:
         return checked_fingerprint(read_json(path)["fingerprint"])
 
 
-def make_current(workspace: Workspace, fingerprint: str) -> None:
-    """Call this once the cohort's folder is whole."""
-    others = [each for each in all_fingerprints(workspace) if each != fingerprint]
-    workspace.record_cohorts([*others, fingerprint])
+def make_current(workspace: Workspace, fingerprint: str, *, restored: bool) -> None:
+    """Call this once the cohort's folder is whole. One that was only ``restored`` keeps its place."""
+    earlier = [each for each in all_fingerprints(workspace) if restored or each != fingerprint]
+    workspace.record_cohorts(list(dict.fromkeys([*earlier, fingerprint])))
     write_json(_current_file(workspace), {"fingerprint": fingerprint})
 
 

@@ -244,7 +244,7 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
                 file.replace(cohort.folder / file.name)
         else:
             partial.rename(cohort.folder)
-    make_current(cohort.workspace, cohort.fingerprint)
+    make_current(cohort.workspace, cohort.fingerprint, restored=bool(lost))
 
 
 def _has_preparation(cohort: StoredCohort) -> bool:

@@ -125,9 +125,8 @@ def test_an_unforeseen_error_fails_one_trial_and_a_full_disk_is_named(search, im
 
     class Saboteur(Listener):
         def search_started(self, ledger, links):
-            history = {
-                f"history.{name}": np.zeros(1) for name in ("predictions", "scores", "losses", "seconds")
-            }
+            history = {f"history.{name}": np.zeros(1) for name in ("losses", "seconds")}
+            history["history.predictions"] = np.zeros((1, len(ledger.search.subjects), 2))
             ledger.save_checkpoint(1, history)  # It lacks the networks.
 
         def trial_ended(self, record):

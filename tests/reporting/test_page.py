@@ -159,7 +159,7 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
     assert page.locator("#figure-roc text", has_text="AUC").count() == 3
     text = page.inner_text("main")
     assert "The only complete trial" in text
-    assert "needed no correction" in text and "Tsamardinos" not in text
+    assert "not corrected for selection" in text and ", corrected" not in text and "Tsamardinos" not in text
     assert "counted by slice" in text
     assert "raised to the power 2." in text and "shapes these maps too" in text
     assert "Parameter importance needs at least" in text
