@@ -26,7 +26,7 @@ def steps(table, scan, out):
         "evaluate": ([], adtune.evaluate),
         "report": ([], adtune.report),
         "predict": ([scan], partial(adtune.predict, [scan])),
-        "explain": ([scan, f"--out={out}"], partial(adtune.explain, [scan], out=out)),
+        "explain": ([scan, f"--out={out}"], partial(adtune.explain, [scan], out=out, force=True)),
     }
 
 

@@ -32,7 +32,9 @@ def main() -> None:
         sexes, sites = random.choice(["F", "M"], subjects), random.integers(60, size=subjects).astype(str)
         cross_validate(Evidence(random.normal(75, 7, subjects), sexes, sites, products), labels, folds)
         fitted = time.perf_counter()
-        bootstrap(labels, list(random.dirichlet([1, 1], (options.trials, subjects))), "auc", winner=0, seed=0)
+        bootstrap(
+            labels, folds, list(random.dirichlet([1, 1], (options.trials, subjects))), "auc", winner=0, seed=0
+        )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{subjects:8} {fitted - start:13.1f} {time.perf_counter() - fitted:14.1f} {peak:16.0f}")
 
