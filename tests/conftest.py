@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.fixtures.browser", "tests.fixtures.trained"]
+pytest_plugins = ["tests.support.browser", "tests.support.trained"]
 
 
 @pytest.fixture(scope="session")

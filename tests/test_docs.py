@@ -8,8 +8,8 @@ import pytest
 import typer
 
 from adtune.cli.main import app
-from adtune.tuning.space_files import load_space
-from tests.fixtures.manual import PAGES, Example, examples_in
+from adtune.tuning.space.files import load_space
+from tests.support.manual import PAGES, Example, examples_in
 
 COMMANDS = typer.main.get_command(app).commands
 
@@ -59,7 +59,7 @@ def test_spaces_load(page, text, tmp_path):
     assert load_space(tmp_path / "space.yaml", "ad_nc", {}).dimensions
 
 
-@pytest.mark.parametrize(("page", "module"), found(r"python -m (benchmarks\.[a-z_]+)"))
+@pytest.mark.parametrize(("page", "module"), found(r"python -m (benchmarks(?:\.[a-z_]+)+)"))
 def test_benchmarks_exist(page, module):
     assert find_spec(module)
 

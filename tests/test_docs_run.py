@@ -18,8 +18,8 @@ from adtune.api.phantom import phantom
 from adtune.api.reproduce import reproduce
 from adtune.api.search import search, sharing_ray
 from adtune.cli.main import app
-from adtune.evaluation.published import published_rows
-from tests.fixtures.manual import PAGES, examples_in, write_inputs
+from adtune.papers.published import published_rows
+from tests.support.manual import PAGES, examples_in, write_inputs
 
 # What these need is not at hand, so test_docs.py only parses them. Any other example is run.
 NOT_RUN = {

@@ -19,11 +19,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import adtune
-from adtune.tuning.listeners import Listener
-from tests.fixtures import released_study
+from adtune.tuning.search.listeners import Listener
+from tests.support import released_study
 
 ROOT = Path(__file__).parents[1]
-RELEASES = {"0.1.0": "409279d", "0.2.0": "d233b15"}
+RELEASES = {"0.1.0": "409279d", "0.2.0": "d233b15", "0.3.0": "7d3b7af"}
+POOLING_RELEASES = ("0.1.0", "0.2.0")
 # Prose may be reworded, and these paths change with the copy of the workspace.
 MAY_DIFFER = {"verdict", "preparation", "title", "report", "contact_sheet"}
 # These rested on the AUC pooled over the folds. They are now derived from the same stored predictions.
@@ -43,6 +44,7 @@ def release(request, tmp_path_factory):
     script = [sys.executable, "-P", released_study.__file__]
     seen = json.loads(subprocess.check_output(script, cwd=folder, env=environment))
     assert Path(seen["package"]).is_relative_to(code)
+    seen["pooled"] = request.param in POOLING_RELEASES
     return folder, seen
 
 
@@ -75,7 +77,7 @@ def _compare(today, then, where, ignored):
 def test_the_cohort_and_the_status_are_the_same(then):
     assert [trial["state"] for trial in then["status"]["trials"]] == ["complete"] * released_study.ENDED
     assert_same(adtune.cohort(), then["cohort"])
-    assert_same(adtune.status(), then["status"], but=RESCORED)
+    assert_same(adtune.status(), then["status"], but=RESCORED if then["pooled"] else set())
 
 
 def test_scores_are_derived_from_the_stored_predictions_within_folds(then):
@@ -89,7 +91,8 @@ def test_scores_are_derived_from_the_stored_predictions_within_folds(then):
         ]
         assert trial.scores == pytest.approx(np.mean(by_fold, axis=1))
         assert trial.score == trial.scores[-1]
-    assert [trial.scores for trial in trials] != [trial["scores"] for trial in then["status"]["trials"]]
+    changed = [trial.scores for trial in trials] != [trial["scores"] for trial in then["status"]["trials"]]
+    assert changed == then["pooled"]
 
 
 def test_the_final_test_is_read_again_without_an_opening(then):

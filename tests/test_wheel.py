@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[1]
 
 READ_THE_DATA_FILES = """
 import json, adtune
-from adtune.evaluation.published import published_rows
-from adtune.tuning.space_files import load_space, shipped_spaces
+from adtune.papers.published import published_rows
+from adtune.tuning.space.files import load_space, shipped_spaces
 
 spaces = [load_space(name, "ad_nc").name for name in shipped_spaces()]
 print(json.dumps({"package": adtune.__file__, "spaces": spaces, "rows": len(published_rows())}))

@@ -7,7 +7,7 @@ from adtune.cohorts.records import ScanRecord
 from adtune.cohorts.summary import CohortSummary, summarise_scans
 from adtune.errors import InputError
 from adtune.evaluation.confounding import cohort_warnings
-from adtune.workspace.cohort_store import StoredCohort, load_cohort
+from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.files import replacing
 from adtune.workspace.root import PathLike, open_workspace
 
@@ -46,7 +46,7 @@ def _worst_first(stored: StoredCohort) -> list[ScanRecord]:
 
 def _write_contact_sheet(stored: StoredCohort, count: int) -> Path:
     """It shows no diagnoses, so that looking at it tells nothing about the test set's labels."""
-    from adtune.cohorts.contact_sheet import Tile, draw_contact_sheet
+    from adtune.cohorts.quality.contact_sheet import Tile, draw_contact_sheet
 
     scans = _worst_first(stored)
     flagged = {note.source for note in stored.flagged}

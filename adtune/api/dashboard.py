@@ -4,11 +4,11 @@ import logging
 from dataclasses import InitVar, dataclass
 
 from adtune.errors import RunError
-from adtune.tracking.destination import OFF, WORKSPACE_STORE, destination_of
-from adtune.tracking.mirror import catch_up, publish
-from adtune.tracking.server import Server, listen, start_server
-from adtune.workspace.ledger import Ledger, open_ledger, search_names
+from adtune.tracking.mlflow.destination import OFF, WORKSPACE_STORE, destination_of
+from adtune.tracking.mlflow.mirror import catch_up, publish
+from adtune.tracking.mlflow.server import Server, listen, start_server
 from adtune.workspace.root import PathLike, open_workspace
+from adtune.workspace.searches.ledger import Ledger, open_ledger, search_names
 
 log = logging.getLogger(__name__)
 

@@ -12,17 +12,17 @@ from adtune.api.phantom import phantom
 from adtune.api.report import report
 from adtune.api.search import search
 from adtune.api.status import SearchStatus
-from adtune.cohorts.grids import STANDARD_VOXEL_MM, standard_grid
-from adtune.cohorts.phantom import Phantom
-from adtune.cohorts.phantom_files import REGIONS
+from adtune.cohorts.phantom.files import REGIONS
+from adtune.cohorts.phantom.generator import Phantom
+from adtune.cohorts.spatial.grids import STANDARD_VOXEL_MM, standard_grid
 from adtune.errors import InputError
 from adtune.evaluation.final_test import Evaluation
-from adtune.tuning.listeners import Listener
-from adtune.workspace.cohort_index import all_fingerprints
-from adtune.workspace.cohort_store import StoredCohort, load_cohort
+from adtune.tuning.search.listeners import Listener
+from adtune.workspace.cohorts.index import all_fingerprints
+from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.files import DamagedFile
-from adtune.workspace.ledger import open_ledger, search_names
 from adtune.workspace.root import PathLike, Workspace, find_workspace
+from adtune.workspace.searches.ledger import open_ledger, search_names
 
 _TASK = "ad_nc"
 _PER_CLASS = 60

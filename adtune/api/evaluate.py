@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from adtune.api.csv_output import CsvOutput
-from adtune.cohorts.collection import collect
-from adtune.cohorts.selection import MAX_DAYS, Selection, selection_of
+from adtune.cohorts.matching.collection import collect
+from adtune.cohorts.matching.selection import MAX_DAYS, Selection, selection_of
 from adtune.errors import InputError
 from adtune.evaluation.external import validate_externally
 from adtune.evaluation.final_test import run_final_tests
 from adtune.evaluation.kept_tests import Evaluation, last_tested
-from adtune.evaluation.model import load_model
-from adtune.evaluation.prediction import warn_if_relabelled
+from adtune.inference.model import load_model
+from adtune.inference.prediction import warn_if_relabelled
 from adtune.tasks import classes_of
-from adtune.tracking.destination import destination_of
-from adtune.tracking.mirror import publish
-from adtune.tracking.registration import model_uri
-from adtune.workspace.ledger import evaluating, open_ledger
+from adtune.tracking.mlflow.destination import destination_of
+from adtune.tracking.mlflow.mirror import publish
+from adtune.tracking.mlflow.registration import model_uri
 from adtune.workspace.root import PathLike, open_workspace
+from adtune.workspace.searches.ledger import evaluating, open_ledger
 
 
 @dataclass(frozen=True)

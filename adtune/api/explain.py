@@ -6,13 +6,13 @@ from pathlib import Path
 
 import nibabel
 
-from adtune.cohorts.discovery import stem
-from adtune.cohorts.preparation import prepare_scan
+from adtune.cohorts.io.discovery import stem
+from adtune.cohorts.preparation.new_scans import prepare_scan
 from adtune.errors import InputError
-from adtune.evaluation.model import Prediction
-from adtune.evaluation.prediction import Predictor, list_scans, open_predictor
-from adtune.evaluation.relevance import RelevanceMaps, mean_relevance, relevance
 from adtune.evaluation.results import ModelName
+from adtune.inference.model import Prediction
+from adtune.inference.prediction import Predictor, list_scans, open_predictor
+from adtune.inference.relevance import RelevanceMaps, mean_relevance, relevance
 from adtune.outputs import Outputs, check_folder, writing
 from adtune.reporting.relevance_picture import relevance_figure
 from adtune.workspace.root import PathLike

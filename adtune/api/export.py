@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adtune.errors import InputError
-from adtune.evaluation.model import MODEL_FILES, Model, model_in_use
-from adtune.evaluation.prediction import warn_if_relabelled
 from adtune.evaluation.results import ModelName
+from adtune.inference.model import MODEL_FILES, Model, model_in_use
+from adtune.inference.prediction import warn_if_relabelled
 from adtune.outputs import check_folder, writing
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.earlier_imports import check_template
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.cohorts.earlier_imports import check_template
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import PathLike, open_workspace
+from adtune.workspace.searches.ledger import open_ledger
 
 
 @dataclass(frozen=True)

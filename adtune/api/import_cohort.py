@@ -7,29 +7,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from adtune.api.cohort import summarise_cohort
-from adtune.cohorts.collection import gather
-from adtune.cohorts.frames import parse_window
-from adtune.cohorts.leakage import History, SamePeople
-from adtune.cohorts.planning import AUTO, BRAIN, Wishes
+from adtune.cohorts.io.frames import parse_window
+from adtune.cohorts.io.scans import is_dynamic
+from adtune.cohorts.matching.collection import gather
+from adtune.cohorts.matching.selection import MAX_DAYS, selection_of
+from adtune.cohorts.preparation.planning import AUTO, BRAIN, PreparationOptions
 from adtune.cohorts.records import first_scans
-from adtune.cohorts.scans import is_dynamic
-from adtune.cohorts.selection import MAX_DAYS, selection_of
-from adtune.cohorts.split_options import note_missed_size, with_requirements
-from adtune.cohorts.splits import SplitRule, draw_test_set
+from adtune.cohorts.splits.assignment import SplitRule, draw_test_set
+from adtune.cohorts.splits.leakage import History, SamePeople
+from adtune.cohorts.splits.options import note_missed_size, with_requirements
 from adtune.cohorts.summary import CohortSummary, summarise_scans
 from adtune.errors import InputError
 from adtune.evaluation.confounding import cohort_warnings
-from adtune.workspace.cohort_cache import ScanCache, importing
-from adtune.workspace.cohort_changes import changes_to, planned_changes, replaced_cohort
-from adtune.workspace.cohort_import import (
-    Plan,
+from adtune.workspace.cohorts.changes import changes_to, planned_changes, replaced_cohort
+from adtune.workspace.cohorts.importing import (
+    ImportPlan,
     carry_out,
     check_dry_run,
     distinct_keys,
     plan_import,
     split_scans,
 )
-from adtune.workspace.cohort_store import StoredCohort, check_cohorts, history_of
+from adtune.workspace.cohorts.scan_cache import ScanCache, importing
+from adtune.workspace.cohorts.store import StoredCohort, check_cohorts, history_of
 from adtune.workspace.files import DamagedFile
 from adtune.workspace.root import PathLike, find_workspace
 
@@ -70,7 +70,7 @@ def import_cohort(
         exclude=exclude,
     )  # fmt: skip
     window = None if frames is None else parse_window(frames)
-    wishes = Wishes(
+    options = PreparationOptions(
         align=align,
         template=Path(template).expanduser() if template else None,
         reference=os.path.expanduser(reference),  # noqa: PTH111 (Path would turn the file ./brain into brain)
@@ -87,8 +87,8 @@ def import_cohort(
         if lost and dry_run:
             raise next(iter(lost.values()))
         history, before = history_of(earlier), replaced_cohort(home)
-        plan = plan_import(collection, wishes, history, cache, skip_unreadable=skip_unreadable)
-        _check_preparation_options(plan, wishes, before)
+        plan = plan_import(collection, options, history, cache, skip_unreadable=skip_unreadable)
+        _check_preparation_options(plan, options, before)
         lookalikes = distinct_keys([distinct] if isinstance(distinct, str) else distinct, plan.scans)
         if not lost:  # Or else the import must give a lost cohort again, which is the stricter check.
             rule = with_requirements(
@@ -106,7 +106,9 @@ def import_cohort(
         return replace(summarise_cohort(stored), changes=changes)
 
 
-def _dry_run(plan: Plan, rule: SplitRule, history: History, before: StoredCohort | None) -> CohortSummary:
+def _dry_run(
+    plan: ImportPlan, rule: SplitRule, history: History, before: StoredCohort | None
+) -> CohortSummary:
     scans, repeats = split_scans(plan.scans, plan.views, rule, history, SamePeople())
     note_missed_size(scans, rule)
     summary = summarise_scans(
@@ -116,15 +118,17 @@ def _dry_run(plan: Plan, rule: SplitRule, history: History, before: StoredCohort
     return replace(summary, confounding=cohort_warnings(scans), changes=changes)
 
 
-def _check_preparation_options(plan: Plan, wishes: Wishes, before: StoredCohort | None) -> None:
-    if wishes.template and not plan.recipe.template:
+def _check_preparation_options(
+    plan: ImportPlan, options: PreparationOptions, before: StoredCohort | None
+) -> None:
+    if options.template and not plan.recipe.template:
         raise InputError(
-            f"--template {wishes.template} has no effect, since the scans do not fit it and stay on their "
+            f"--template {options.template} has no effect, since the scans do not fit it and stay on their "
             "own grid. Drop it, or give --align register if they show the whole brain."
         )
     # Dropping frames that the cohort was prepared with would give another cohort, and strand its searches.
     with suppress(DamagedFile):
-        if before and before.preparation.recipe.window == wishes.window:
+        if before and before.preparation.recipe.window == options.window:
             return
-    if wishes.window and not any(is_dynamic(Path(scan.source)) for scan in plan.scans):
+    if options.window and not any(is_dynamic(Path(scan.source)) for scan in plan.scans):
         raise InputError("--frames has no effect, since no scan has several time frames. Drop it.")

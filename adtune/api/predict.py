@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adtune.api.csv_output import CsvOutput
-from adtune.cohorts.recipe import PreparedScan
+from adtune.cohorts.preparation.steps import PreparedScan
 from adtune.cohorts.records import Note
 from adtune.errors import InputError
-from adtune.evaluation.model import Prediction
-from adtune.evaluation.prediction import apply_to_files, list_scans, open_predictor
 from adtune.evaluation.results import ModelName
+from adtune.inference.model import Prediction
+from adtune.inference.prediction import apply_to_files, list_scans, open_predictor
 from adtune.workspace.root import PathLike
 from adtune.workspace.sketches import Probe
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from adtune.errors import InputError
 from adtune.outputs import check_file, check_folder, writing
-from adtune.tracking.mirror import publish
+from adtune.tracking.mlflow.mirror import publish
 from adtune.workspace.files import replacing
-from adtune.workspace.ledger import Ledger, open_ledger
 from adtune.workspace.root import PathLike, Workspace, open_workspace
-from adtune.workspace.sharing import report_file
+from adtune.workspace.searches.ledger import Ledger, open_ledger
+from adtune.workspace.searches.sharing import report_file
 
 if TYPE_CHECKING:
     from adtune.reporting.page import Page
@@ -71,7 +71,7 @@ def write_report(workspace: Workspace, ledger: Ledger) -> Path | None:
 
 
 def _page(workspace: Workspace, ledger: Ledger) -> "Page":
-    from adtune.reporting.findings import gather
+    from adtune.reporting.content import gather
     from adtune.reporting.page import build_page
 
     return build_page(gather(workspace, ledger))

@@ -8,20 +8,20 @@ from pathlib import Path
 from adtune.api.search import search
 from adtune.errors import RunError
 from adtune.evaluation.final_test import load_final_test, run_final_tests
-from adtune.evaluation.published import published_rows
 from adtune.outputs import check_folder
-from adtune.reporting.reproduction import Reproduction, check_new_tables, write_reproduction
-from adtune.tracking.mirror import Mirror, publish
-from adtune.tracking.signposts import Signposts
-from adtune.tuning.listeners import Listener
-from adtune.tuning.paper_rows import RowSearch, check_subjects, forecast_rows, plan_row, short_digest
+from adtune.papers.published import published_rows
+from adtune.papers.reproduction import Reproduction, check_new_tables, write_reproduction
+from adtune.papers.rows import RowSearch, check_subjects, forecast_rows, plan_row, short_digest
+from adtune.tracking.links import LinkPrinter
+from adtune.tracking.mlflow.mirror import Mirror, publish
+from adtune.tuning.ray.object_store import fetch_backbones
+from adtune.tuning.ray.runtime import local_cpus, sharing_ray
 from adtune.tuning.resources import Compute
-from adtune.tuning.runtime import local_cpus, sharing_ray
-from adtune.tuning.stores import fetch_backbones
-from adtune.workspace.cohort_store import StoredCohort, load_cohort
-from adtune.workspace.ledger import Ledger, claiming, open_ledger, search_folder, search_names
-from adtune.workspace.ledger_records import TrialRecord
+from adtune.tuning.search.listeners import Listener
+from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.root import PathLike, Workspace, open_workspace
+from adtune.workspace.searches.ledger import Ledger, claiming, open_ledger, search_folder, search_names
+from adtune.workspace.searches.records import TrialRecord
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def reproduce(
     # Whatever can be refused is refused now, and not hours later.
     check_folder(folder, "--out")
     check_subjects(searches, cohort)
-    listeners = [Signposts(Mirror(home, tracking_uri)), *listeners]
+    listeners = [LinkPrinter(Mirror(home, tracking_uri)), *listeners]
     waiting = [each for each in searches if not _trial(home, each) or _has_failed(home, each)]
     if waiting:
         check_new_tables(cohort, searches, folder, force=force)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 
-from adtune.api.rehearsal import rehearsing
+from adtune.api.precompute import precomputing
 from adtune.api.report import write_report
 from adtune.api.status import SearchStatus, status_of
 from adtune.cohorts.records import CV
@@ -18,24 +18,24 @@ from adtune.keys import Key
 from adtune.metrics import check_metric
 from adtune.settings import Settings
 from adtune.tasks import FOLDS, classes_of
-from adtune.tracking.exporter import Exporter
-from adtune.tracking.mirror import Mirror
-from adtune.tracking.signposts import Signposts
-from adtune.tuning.conductor import Conductor
-from adtune.tuning.continuing import continuing, kept_definition, new_record
+from adtune.tracking.links import LinkPrinter
+from adtune.tracking.mlflow.mirror import Mirror
+from adtune.tracking.prometheus.exporter import Exporter
 from adtune.tuning.forecast import forecast
-from adtune.tuning.listeners import Listener
 from adtune.tuning.nested import inner_records, run_nested
+from adtune.tuning.ray.runtime import local_cpus, sharing_ray
 from adtune.tuning.resources import Compute
-from adtune.tuning.running import Plan, inputs_of, run_search
-from adtune.tuning.runtime import local_cpus, sharing_ray
-from adtune.tuning.space_files import is_shipped, load_space
-from adtune.tuning.space_fit import checked_points, idle_keys, with_possible_depths
-from adtune.tuning.space_syntax import TRIALS
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.earlier_imports import check_people
-from adtune.workspace.ledger import Ledger, search_folder
+from adtune.tuning.run import Plan, inputs_of, run_search
+from adtune.tuning.search.continuing import continuing, kept_definition, new_record
+from adtune.tuning.search.controller import Controller
+from adtune.tuning.search.listeners import Listener
+from adtune.tuning.space.files import is_shipped, load_space
+from adtune.tuning.space.syntax import TRIALS
+from adtune.tuning.space.validation import checked_points, idle_keys, with_possible_depths
+from adtune.workspace.cohorts.earlier_imports import check_people
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import PathLike, open_workspace
+from adtune.workspace.searches.ledger import Ledger, search_folder
 
 __all__ = ["search", "sharing_ray"]
 
@@ -128,9 +128,9 @@ def search(
     ):
         if announce:
             _announce(ledger, plan, nested=nested)
-        signposts = [Signposts(mirror)] if announce else []
-        with rehearsing(home, ledger, report=report) as rehearsal, sharing_ray(), Exporter() as exporter:
-            run_search(ledger, plan, [mirror, exporter, rehearsal, *signposts, *listeners])
+        links = [LinkPrinter(mirror)] if announce else []
+        with precomputing(home, ledger, report=report) as precomputer, sharing_ray(), Exporter() as exporter:
+            run_search(ledger, plan, [mirror, exporter, precomputer, *links, *listeners])
             if nested:
                 run_nested(ledger, plan, listeners)
         summary = summarise(home, ledger)
@@ -155,7 +155,7 @@ def _seconds(given: str | float, flag: str) -> float:
 
 def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
     record, done = ledger.search, len(ledger.trials())
-    remaining = Conductor(ledger, plan.space).remaining
+    remaining = Controller(ledger, plan.space).remaining
     if remaining == 0 and not nested:
         log.info(f"'{record.name}' has all its {done} trials.")
         return

@@ -16,10 +16,10 @@ from adtune.evaluation.results import (
 )
 from adtune.evaluation.summary import nested_scores, peek_summary
 from adtune.tasks import classes_of
-from adtune.workspace.ledger import Ledger, open_ledger
-from adtune.workspace.ledger_records import Params, TrialRecord
 from adtune.workspace.root import PathLike, Workspace, open_workspace
-from adtune.workspace.sharing import report_file
+from adtune.workspace.searches.ledger import Ledger, open_ledger
+from adtune.workspace.searches.records import Params, TrialRecord
+from adtune.workspace.searches.sharing import report_file
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from adtune.cli.output import emit, results
 from adtune.cli.pairs import Texts, parse_mapping, parse_subset
 from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
-from adtune.cohorts.selection import MAX_DAYS
+from adtune.cohorts.matching.selection import MAX_DAYS
 from adtune.tasks import classes_of
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
 from adtune.cli.pairs import Texts, parse_mapping, parse_subset
-from adtune.cohorts.selection import MAX_DAYS
+from adtune.cohorts.matching.selection import MAX_DAYS
 
 
 def import_cohort(

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from adtune.cli.output import figure
 from adtune.escapes import visible
-from adtune.workspace.ledger_records import Params, TrialRecord
+from adtune.workspace.searches.records import Params, TrialRecord
 
 _STYLES = {"running": "cyan", "pruned": "dim", "failed": "red"}
 

@@ -13,12 +13,12 @@ from adtune.cli.output import figure, progress
 from adtune.escapes import visible
 from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
-from adtune.tuning.listeners import EpochReport, Listener, TurnReport
-from adtune.tuning.pruning import expected_work
-from adtune.tuning.space import is_fixed, occurrences
-from adtune.tuning.space_syntax import parse_dimensions
-from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import Links, Params, TrialRecord, leading_trial, ranked
+from adtune.tuning.search.listeners import EpochReport, Listener, TurnReport
+from adtune.tuning.search.pruning import expected_work
+from adtune.tuning.space.dimensions import is_fixed, occurrences
+from adtune.tuning.space.syntax import parse_dimensions
+from adtune.workspace.searches.ledger import Ledger
+from adtune.workspace.searches.records import Links, Params, TrialRecord, leading_trial, ranked
 
 _RUNNING_ROWS = 10
 _ENDED_ROWS = 8

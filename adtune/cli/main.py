@@ -22,7 +22,7 @@ from adtune.cli.reproduce import reproduce
 from adtune.cli.search import search
 from adtune.cli.status import status
 from adtune.errors import InputError, RunError
-from adtune.garbage import collect_sparingly
+from adtune.gc_control import collect_sparingly
 
 app = typer.Typer(
     help="Search for the best CNN that classifies Alzheimer's disease from brain PET. "

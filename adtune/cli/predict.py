@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from adtune.api.export import Export
     from adtune.api.predict import Predictions
     from adtune.cohorts.records import Note
-    from adtune.evaluation.model import Prediction
+    from adtune.inference.model import Prediction
 
 SearchOption = Annotated[str | None, Option(metavar="NAME", help="The search. Default: the latest one.")]
 TrialOption = Annotated[

@@ -19,7 +19,7 @@ from adtune.cli.pairs import parse_overrides
 from adtune.tasks import TASKS
 
 if TYPE_CHECKING:
-    from adtune.reporting.reproduction import Reproduction
+    from adtune.papers.reproduction import Reproduction
 
 
 def reproduce(

@@ -24,7 +24,7 @@ def status(
 def show_status(found: "SearchStatus") -> None:
     from adtune.cli.leaderboard import leaderboard, row_of
     from adtune.cli.scores import show_summary, show_test_briefly
-    from adtune.workspace.ledger_records import ranked
+    from adtune.workspace.searches.records import ranked
 
     states = Counter[str](trial.state for trial in ranked(found.trials))
     states["running" if found.running else "interrupted"] = len(found.unfinished)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from adtune.cohorts.records import Note, ScanRecord
-from adtune.cohorts.subjects import subject_key
-from adtune.cohorts.visits import visit_key
+from adtune.cohorts.tables.subject_ids import subject_key
+from adtune.cohorts.tables.visits import visit_key
 
 # The reasons for which an import leaves out a scan whose diagnosis is none of AD, MCI and NC.
 _NO_DIAGNOSIS = re.compile("its label '|its diagnosis is empty|no diagnosis at its visit")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from adtune.cohorts.changes import Changes
-from adtune.cohorts.planning import describe
-from adtune.cohorts.recipe import Recipe
+from adtune.cohorts.preparation.planning import describe
+from adtune.cohorts.preparation.steps import Recipe
 from adtune.cohorts.records import CV, TEST, LabelledScan, Note, first_scans
 from adtune.tasks import DIAGNOSES
 

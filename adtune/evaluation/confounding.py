@@ -17,7 +17,7 @@ _LEAST_AUC = 0.55
 
 def confounders_of(people: TaskCohort, classes: int) -> dict[str, float]:
     """The cross-validated AUC of each of the two baselines that clearly predicts these people's classes."""
-    from adtune.cohorts.splits import assign_folds
+    from adtune.cohorts.splits.assignment import assign_folds
     from adtune.evaluation.baselines import Evidence, cross_validate
 
     labels, alike = people.labels, np.zeros(len(people.labels))

@@ -5,13 +5,13 @@ from functools import cache
 
 from adtune.cohorts.changes import diagnoses_now
 from adtune.cohorts.records import CV, TEST, ScanRecord
-from adtune.cohorts.subjects import subject_key
-from adtune.workspace.cohort_index import all_fingerprints, current_fingerprint
-from adtune.workspace.cohort_store import load_cohort
+from adtune.cohorts.tables.subject_ids import subject_key
+from adtune.workspace.cohorts.index import all_fingerprints, current_fingerprint
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import DamagedFile
-from adtune.workspace.ledger import Ledger, search_folders
-from adtune.workspace.ledger_records import SearchRecord
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger, search_folders
+from adtune.workspace.searches.records import SearchRecord
 
 log = logging.getLogger(__name__)
 

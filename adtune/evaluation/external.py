@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from adtune.cohorts.collection import Collection
-from adtune.cohorts.leakage import find_copies, people_twice
-from adtune.cohorts.recipe import PreparedScan
-from adtune.cohorts.recognition import Gallery
+from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.matching.collection import Collection
+from adtune.cohorts.preparation.steps import PreparedScan
 from adtune.cohorts.records import LabelledScan, Note, TaskCohort, refuse, task_cohort
-from adtune.cohorts.subjects import subject_key
+from adtune.cohorts.splits.leakage import find_copies, people_twice
+from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
 from adtune.evaluation.held_out import ScoredScan, judge, score_scan
 from adtune.evaluation.kept_tests import Evaluation, external_tests, keep_test, with_todays_openings
-from adtune.evaluation.model import Model
-from adtune.evaluation.prediction import Predictor, apply_to_files
-from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import SearchRecord
+from adtune.inference.model import Model
+from adtune.inference.prediction import Predictor, apply_to_files
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger
+from adtune.workspace.searches.records import SearchRecord
 from adtune.workspace.sketches import Probe, descriptors_of
 
 

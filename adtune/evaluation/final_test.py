@@ -9,13 +9,13 @@ from adtune.errors import InputError
 from adtune.evaluation.context import relabelled_subjects
 from adtune.evaluation.held_out import judge, score_scan
 from adtune.evaluation.kept_tests import Evaluation, final_tests, keep_test, with_todays_openings
-from adtune.evaluation.model import chosen_trial, load_model
 from adtune.evaluation.verdict import relabelled_warning
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.earlier_imports import check_people
-from adtune.workspace.ledger import Ledger, evaluating
+from adtune.inference.model import chosen_trial, load_model
+from adtune.workspace.cohorts.earlier_imports import check_people
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger, evaluating
 
 
 def run_final_tests(

@@ -11,15 +11,15 @@ from adtune.evaluation.confounding import confounders_of
 from adtune.evaluation.intervals import paired_difference, scores_of
 from adtune.evaluation.kept_tests import Evaluation, SubjectPrediction
 from adtune.evaluation.measures import measure, measure_confusion
-from adtune.evaluation.model import Model
 from adtune.evaluation.results import Baseline, ModelName
 from adtune.evaluation.subgroups import subgroups_of
 from adtune.evaluation.verdict import held_out_verdict, judge_baseline
+from adtune.inference.model import Model
 from adtune.metrics import by_subject, confusion
-from adtune.workspace.cohort_store import StoredCohort, load_cohort
-from adtune.workspace.ledger import Ledger
+from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.openings import count_openings
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter
 
 from adtune.cohorts.records import Note
 from adtune.evaluation.results import FinalTest, ModelName
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import read_json, reading, write_json
-from adtune.workspace.ledger import Ledger
 from adtune.workspace.openings import count_openings
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger
 
 
 @dataclass(frozen=True)

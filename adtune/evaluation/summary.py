@@ -16,11 +16,11 @@ from adtune.evaluation.results import Best, Scores, Summary
 from adtune.evaluation.verdict import judge_baseline, search_verdict
 from adtune.tasks import classes_of
 from adtune.workspace.arrays import read_arrays
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading, replacing
-from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import TrialRecord, leading_trial
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import Ledger
+from adtune.workspace.searches.records import TrialRecord, leading_trial
 
 Predictions = dict[str, np.ndarray]  # By baseline
 

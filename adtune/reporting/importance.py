@@ -7,7 +7,7 @@ import numpy as np
 
 from adtune.keys import Value
 from adtune.settings import KEYS
-from adtune.workspace.ledger_records import TrialRecord
+from adtune.workspace.searches.records import TrialRecord
 
 MIN_TRIALS = 8
 MAX_TRIALS = 500

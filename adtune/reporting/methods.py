@@ -1,17 +1,17 @@
 """The methods paragraph: what was done, in words that can go into a paper."""
 
-from adtune.cohorts.planning import BRAIN, CEREBELLUM, MASK
-from adtune.cohorts.recipe import NONE, REGISTER, RESAMPLE
+from adtune.cohorts.preparation.planning import BRAIN, CEREBELLUM, MASK
+from adtune.cohorts.preparation.steps import NONE, REGISTER, RESAMPLE
 from adtune.evaluation.correction import RESAMPLES
 from adtune.evaluation.results import Corrected
-from adtune.reporting.findings import Findings
+from adtune.reporting.content import Findings
 from adtune.reporting.importance import varied_keys
 from adtune.tasks import FOLDS
-from adtune.tuning.conductor import DEFAULT_TRIALS
-from adtune.tuning.sampler import RANDOM_TRIALS
-from adtune.tuning.space import Space
-from adtune.tuning.space_syntax import parse_dimensions
-from adtune.workspace.ledger_records import STATES
+from adtune.tuning.search.controller import DEFAULT_TRIALS
+from adtune.tuning.search.sampler import RANDOM_TRIALS
+from adtune.tuning.space.dimensions import Space
+from adtune.tuning.space.syntax import parse_dimensions
+from adtune.workspace.searches.records import STATES
 
 _REFERENCES = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "a reference region"}
 _ALIGNMENTS = {

@@ -11,8 +11,8 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
 from adtune.reporting import search_figures, tables, winner_figures
+from adtune.reporting.content import Findings
 from adtune.reporting.drawing import as_svg, report_style
-from adtune.reporting.findings import Findings
 from adtune.reporting.importance import MIN_TRIALS, Importance, importance_of
 from adtune.reporting.methods import methods_paragraph, trial_counts
 from adtune.reporting.relevance_picture import relevance_figure

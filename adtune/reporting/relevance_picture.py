@@ -6,7 +6,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from adtune.evaluation.relevance import RelevanceMaps
+from adtune.inference.relevance import RelevanceMaps
 
 _HEIGHTS = (0.2, 0.32, 0.44, 0.56, 0.68, 0.8)  # of the axial slices, as shares of the volume
 _COLOURS = "RdBu_r"

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adtune.evaluation.results import Summary
+from adtune.reporting.content import Findings
 from adtune.reporting.drawing import (
     BLUE,
     FAINT,
@@ -22,7 +23,6 @@ from adtune.reporting.drawing import (
     new_figure,
     sentence_case,
 )
-from adtune.reporting.findings import Findings
 from adtune.reporting.importance import Importance
 
 MAX_CURVES = 150

@@ -9,11 +9,11 @@ import numpy as np
 from adtune.evaluation.measures import Metrics
 from adtune.evaluation.results import Estimate, Summary
 from adtune.keys import Value
+from adtune.reporting.content import Findings
 from adtune.reporting.drawing import sentence_case
-from adtune.reporting.findings import Findings
 from adtune.reporting.importance import varied_keys
-from adtune.workspace.ledger_records import Params, TrialRecord, ranked
-from adtune.workspace.sharing import redacted, shown_params
+from adtune.workspace.searches.records import Params, TrialRecord, ranked
+from adtune.workspace.searches.sharing import redacted, shown_params
 
 UNDEFINED = "undefined"
 NOT_GIVEN = "not given"

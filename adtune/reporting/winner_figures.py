@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import auc, roc_curve
 
-from adtune.evaluation.calibration import fit_calibration
+from adtune.inference.calibration import fit_calibration
 from adtune.metrics import confusion, fold_members, positives
 from adtune.reporting.drawing import BLUE, CLASS_COLOURS, FAINT, INK, MUTED, THIRD, new_figure
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from adtune.evaluation.model import Model
+from adtune.inference.model import Model
 
 
 class ScanClassifier:

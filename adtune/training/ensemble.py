@@ -13,10 +13,10 @@ from adtune.models.backbone import build_backbone
 from adtune.models.layout import Shape, sample_layout
 from adtune.models.network import Network
 from adtune.settings import Settings
-from adtune.training.feeds import BackboneFeed, Feed, cnn_feed, samples_of
-from adtune.training.normalisation import Normalisation
-from adtune.training.residence import shared_tensor
-from adtune.training.window import Window
+from adtune.training.data.device_cache import shared_tensor
+from adtune.training.data.feeds import BackboneFeed, Feed, cnn_feed, samples_of
+from adtune.training.data.normalisation import Normalisation
+from adtune.training.data.sample_buffer import SampleBuffer
 
 _CPU = torch.device("cpu")
 
@@ -82,4 +82,4 @@ class Ensemble:
 
 def _whole_scan(feed: Feed, samples: Tensor) -> Tensor:
     rows = torch.arange(samples.shape[1])[None]
-    return feed(Window(samples, _CPU, rows.numel()), rows, torch.ones(rows.shape), None)
+    return feed(SampleBuffer(samples, _CPU, rows.numel()), rows, torch.ones(rows.shape), None)

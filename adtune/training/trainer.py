@@ -16,11 +16,11 @@ from adtune.kernels.engine import choose_engine
 from adtune.models.layout import is_fused
 from adtune.settings import Settings
 from adtune.training.allocator import hold_freed_memory
-from adtune.training.data import FoldData
+from adtune.training.data.datasets import BackboneSupply, CnnSupply, Supply
+from adtune.training.data.fold_data import FoldData
+from adtune.training.fold_group import FoldGroup
 from adtune.training.footprint import check_settings, estimate
-from adtune.training.group import FoldGroup
 from adtune.training.optimiser import learning_rate
-from adtune.training.supply import BackboneSupply, CnnSupply, Supply
 
 _HOST_MEMORY = 8 * 2**30
 

@@ -10,8 +10,8 @@ from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
 from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
-from adtune.tuning.pruning import expected_work
 from adtune.tuning.resources import GB, host_bytes
+from adtune.tuning.search.pruning import expected_work
 
 # What one recent core sustains.
 _FUSED_FLOPS = 180e9

@@ -14,12 +14,12 @@ from adtune.metrics import by_subject
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
 from adtune.tasks import FOLDS
-from adtune.tuning.conductor import Conductor
-from adtune.tuning.continuing import continuing, folds_of
-from adtune.tuning.listeners import Listener
-from adtune.tuning.running import Plan, inputs_of, run_search
-from adtune.workspace.ledger import Ledger
-from adtune.workspace.ledger_records import SearchRecord
+from adtune.tuning.run import Plan, inputs_of, run_search
+from adtune.tuning.search.continuing import continuing, folds_of
+from adtune.tuning.search.controller import Controller
+from adtune.tuning.search.listeners import Listener
+from adtune.workspace.searches.ledger import Ledger
+from adtune.workspace.searches.records import SearchRecord
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def run_nested(ledger: Ledger, plan: Plan, listeners: Sequence[Listener]) -> Non
 
 
 def _is_finished(inner: Ledger, plan: Plan) -> bool:
-    return Conductor(inner, plan.space).peek() is None
+    return Controller(inner, plan.space).peek() is None
 
 
 def _held_out(search: SearchRecord, fold: int) -> SearchRecord:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from adtune.cohorts.subjects import subject_key
+from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.workspace.files import read_json, reading, write_json
 from adtune.workspace.root import Workspace
 

@@ -16,15 +16,15 @@ from pathlib import Path
 
 import numpy as np
 
-from adtune.cohorts.duplicates import matches
-from adtune.cohorts.recognition import Gallery
+from adtune.cohorts.identity.duplicates import matches
+from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.records import TEST
-from adtune.cohorts.subjects import subject_key
+from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.workspace.aliases import with_aliases
 from adtune.workspace.arrays import read_array
-from adtune.workspace.cohort_store import StoredCohort, history_of, load_cohorts
+from adtune.workspace.cohorts.galleries import covering, load_gallery
+from adtune.workspace.cohorts.store import StoredCohort, history_of, load_cohorts
 from adtune.workspace.files import read_json, reading, replacing, write_json
-from adtune.workspace.galleries import covering, load_gallery
 from adtune.workspace.root import Workspace
 from adtune.workspace.sketches import Probe, same_people, same_scans, sketch
 

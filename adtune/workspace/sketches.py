@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adtune.cohorts.descriptors import MedianScan
-from adtune.cohorts.duplicates import SAMPLES, SIGNATURE_SHAPE, matches
-from adtune.cohorts.grids import Grid
-from adtune.cohorts.recognition import Gallery
+from adtune.cohorts.identity.descriptors import MedianScan
+from adtune.cohorts.identity.duplicates import SAMPLES, SIGNATURE_SHAPE, matches
+from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.spatial.grids import Grid
 from adtune.workspace.arrays import read_array
 
 if TYPE_CHECKING:
-    from adtune.cohorts.recipe import PreparedScan
+    from adtune.cohorts.preparation.steps import PreparedScan
 
 SUMS = 128
 

@@ -7,7 +7,7 @@ import pytest
 
 from adtune.cohorts.changes import Changes
 from adtune.workspace.files import write_json
-from tests.fixtures.study import Study
+from tests.support.study import Study
 
 
 @pytest.fixture

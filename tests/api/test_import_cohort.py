@@ -8,14 +8,14 @@ import pytest
 from matplotlib.image import imread
 
 import adtune
-from adtune.cohorts.preparation import Preparation, prepare_scan
-from adtune.cohorts.recipe import Recipe
+from adtune.cohorts.preparation.new_scans import Preparation, prepare_scan
+from adtune.cohorts.preparation.steps import Recipe
 from adtune.errors import InputError
-from adtune.workspace.cohort_cache import importing
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.scan_cache import importing
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import find_workspace
-from benchmarks.downloads import native_grid, scatter
-from tests.fixtures.study import Study, snapshot
+from tests.support.downloads import native_grid, scatter
+from tests.support.study import Study, snapshot
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import nibabel
 import numpy as np
 import pytest
 
-from adtune.cohorts.grids import standard_grid
-from adtune.cohorts.scans import read_scan
+from adtune.cohorts.io.scans import read_scan
+from adtune.cohorts.spatial.grids import standard_grid
 from adtune.errors import InputError
-from tests.fixtures.copies import changed_copy
-from tests.fixtures.study import Study
+from tests.support.copied_files import changed_copy
+from tests.support.study import Study
 
 pytestmark = pytest.mark.parametrize("dry_run", [False, True], ids=["import", "dry run"])
 

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from adtune.cli.pairs import parse_mapping
-from adtune.cohorts.collection import collect
-from adtune.cohorts.phantom import Phantom
+from adtune.cohorts.matching.collection import collect
+from adtune.cohorts.matching.selection import Selection
+from adtune.cohorts.phantom.generator import Phantom
 from adtune.cohorts.records import ScanRecord
-from adtune.cohorts.selection import Selection
-from adtune.cohorts.split_options import with_requirements
-from adtune.cohorts.splits import SplitRule, draw_test_set
+from adtune.cohorts.splits.assignment import SplitRule, draw_test_set
+from adtune.cohorts.splits.options import with_requirements
 from adtune.errors import InputError
-from tests.fixtures.study import Study, snapshot
+from tests.support.study import Study, snapshot
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import shutil
 import pytest
 
 import adtune
-from adtune.cohorts.descriptors import MedianScan
+from adtune.cohorts.identity.descriptors import MedianScan
 from adtune.errors import InputError
 from adtune.workspace.openings import Opening, count_openings
 from adtune.workspace.root import find_workspace
-from tests.fixtures.copies import changed_copy
-from tests.fixtures.study import Study, snapshot
+from tests.support.copied_files import changed_copy
+from tests.support.study import Study, snapshot
 
 
 @pytest.fixture

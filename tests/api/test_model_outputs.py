@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import adtune
 from adtune.cli.main import app
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 
 

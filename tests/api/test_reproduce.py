@@ -10,15 +10,15 @@ import torch
 
 import adtune
 from adtune.errors import RunError
-from adtune.evaluation.published import published_rows
-from adtune.tuning.continuing import new_record
-from adtune.tuning.listeners import Listener
-from adtune.tuning.runtime import sharing_ray
-from adtune.tuning.space_files import load_space
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import search_folder, write_ledger
-from adtune.workspace.ledger_records import TrialRecord
+from adtune.papers.published import published_rows
+from adtune.tuning.ray.runtime import sharing_ray
+from adtune.tuning.search.continuing import new_record
+from adtune.tuning.search.listeners import Listener
+from adtune.tuning.space.files import load_space
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import search_folder, write_ledger
+from adtune.workspace.searches.records import TrialRecord
 
 # The small phantom's grid has room for three blocks.
 SMALL = {"epochs": 1, "depth": 3, "slice_step": 7, "trained_stages": 1}

@@ -12,15 +12,15 @@ import adtune
 from adtune.api.search import sharing_ray
 from adtune.errors import InputError, RunError
 from adtune.metrics import score
-from adtune.tuning import conductor
-from adtune.tuning.actor import TrialActor
-from adtune.tuning.listeners import Listener
-from adtune.tuning.messages import Assignment
-from adtune.tuning.running import inputs_of
-from adtune.tuning.trial import TrialRun
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import Ledger, open_ledger
+from adtune.tuning.ray.actor import TrialActor
+from adtune.tuning.ray.trial import TrialRun
+from adtune.tuning.run import inputs_of
+from adtune.tuning.search import controller
+from adtune.tuning.search.listeners import Listener
+from adtune.tuning.search.messages import Assignment
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import Ledger, open_ledger
 
 SMALL = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 3, "dense": "none"}
 
@@ -94,8 +94,8 @@ def test_killed_workers_cost_no_epoch_and_then_time_ends_the_search(search, monk
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import OutOfMemoryError
 
-    monkeypatch.setattr(conductor, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(conductor, "_CHECKPOINT_COST", np.inf)
+    monkeypatch.setattr(controller, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(controller, "_CHECKPOINT_COST", np.inf)
     failed = RayActorManager._actor_task_failed
 
     def for_memory(manager, tracked_actor_task, exception):
@@ -155,7 +155,7 @@ def test_workers_that_cannot_load_the_drivers_code_stop_the_search_and_fail_no_t
 
 def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path, monkeypatch):
     shipped = tmp_path / "shipped.yaml"
-    monkeypatch.setattr("adtune.tuning.space_files.shipped_spaces", lambda: {"default": shipped})
+    monkeypatch.setattr("adtune.tuning.space.files.shipped_spaces", lambda: {"default": shipped})
     options = {"workspace": imported, "cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
     shipped.write_text(json.dumps(SMALL | {"dropout": [0, 0.1]}))
     adtune.search("ad_nc", trials=1, set={"epochs": 1}, **options)
@@ -179,7 +179,7 @@ def run_in_this_process(ledger, plan, listeners):
     """Five more workers would take far longer to start than the inner searches do to train."""
     problem, scans = inputs_of(ledger.search, plan)
     volumes = np.stack([scans.read(index) for index in range(scans.count)])
-    driver = conductor.Conductor(ledger, plan.space, listeners)
+    driver = controller.Controller(ledger, plan.space, listeners)
     while trial := driver.peek():
         run = TrialRun(
             Assignment(problem=problem, params=driver.take().params), problem.fold_data(volumes, "none")

@@ -20,9 +20,9 @@ import pytest
 import adtune
 from adtune.cohorts.records import Note, refuse
 from adtune.escapes import visible
-from adtune.workspace.ledger import open_ledger
-from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import open_ledger
+from adtune.workspace.searches.records import TrialRecord
 
 ODD = "a\x1b]0;title\x07\x1b[8m\x9b2J\x7f\u202e\b\rFORGED\nFORGED"
 SHOWN = r"a\x1b]0;title\x07\x1b[8m\x9b2J\x7f\u202e\x08\rFORGED\nFORGED"
@@ -100,7 +100,7 @@ def test_a_failures_reason_and_settings_in_the_status_and_the_live_view(trained)
     program = """
 import sys
 from adtune.cli.live import LiveTable
-from adtune.workspace.ledger import open_ledger
+from adtune.workspace.searches.ledger import open_ledger
 from adtune.workspace.root import open_workspace
 ledger, table = open_ledger(open_workspace(sys.argv[1])), LiveTable()
 failed = ledger.trials()[1]

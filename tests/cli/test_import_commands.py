@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from tests.fixtures.study import Study
+from tests.support.study import Study
 
 
 def run(*arguments):

@@ -6,9 +6,9 @@ import pytest
 from rich.console import Console
 
 from adtune.cli.live import LiveTable
-from adtune.tuning.listeners import EpochReport, TurnReport
-from adtune.workspace.ledger import write_ledger
-from adtune.workspace.ledger_records import Links, SearchRecord, TrialRecord
+from adtune.tuning.search.listeners import EpochReport, TurnReport
+from adtune.workspace.searches.ledger import write_ledger
+from adtune.workspace.searches.records import Links, SearchRecord, TrialRecord
 
 
 @pytest.fixture

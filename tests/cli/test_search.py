@@ -13,10 +13,9 @@ import pytest
 
 from adtune.cli.pairs import parse_overrides
 from adtune.errors import InputError
-from adtune.workspace.ledger import Ledger
-from benchmarks.kills import logged_trials
-from benchmarks.ray_nodes import cluster, free_port, kill_tree
-from benchmarks.search_process import SearchProcess
+from adtune.workspace.searches.ledger import Ledger
+from tests.support.ray_nodes import cluster, free_port, kill_tree
+from tests.support.search_process import SearchProcess, logged_trials
 
 ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 QUIET = ("--space=quick", "--tracking-uri=none", "--gpus=0")

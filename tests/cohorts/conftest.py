@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adtune.cohorts.phantom import Phantom
+from adtune.cohorts.phantom.generator import Phantom
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 
 

@@ -4,8 +4,8 @@ from scipy.special import softmax
 
 from adtune.evaluation.correction import bootstrap, corrected_difference, corrected_score, possibly_best
 from adtune.metrics import score
-from benchmarks.selection_bias import outcomes
-from benchmarks.simulated_search import Scenario
+from tests.support.selection_errors import outcomes
+from tests.support.simulated_search import Scenario
 
 
 def trials_with(skills, labels, seed=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from adtune.cohorts.phantom import Phantom
+from adtune.cohorts.phantom.generator import Phantom
 from adtune.evaluation.filter_comparison import compare_filters, mean_ssim
 from adtune.settings import Filter
 

@@ -7,9 +7,9 @@ import pytest
 import adtune
 from adtune.evaluation.final_test import load_final_test, run_final_tests
 from adtune.evaluation.kept_tests import external_tests
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import claiming, open_ledger
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import claiming, open_ledger
 
 
 def test_the_winner_and_the_baselines_are_scored_on_the_sealed_subjects(trained, people):

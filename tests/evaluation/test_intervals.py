@@ -3,7 +3,7 @@ import pytest
 
 from adtune.evaluation.intervals import paired_difference, recall_interval, scores_of
 from adtune.evaluation.results import Estimate, Scores
-from benchmarks.interval_coverage import coverage
+from tests.support.interval_coverage import coverage
 
 LABELS = np.repeat([0, 1], 10)
 PERFECT = np.eye(2)[LABELS]

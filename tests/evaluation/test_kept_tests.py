@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 import adtune
 from adtune.cli.main import app
-from adtune.evaluation import model as models
-from adtune.evaluation.model import Model, load_model
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import claiming, open_ledger
+from adtune.inference import model as models
+from adtune.inference.model import Model, load_model
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import claiming, open_ledger
 
 
 def overtake(workspace):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from adtune.evaluation.measures import measure, measure_confusion
-from adtune.evaluation.published import published_rows
+from adtune.papers.published import published_rows
 from adtune.tasks import classes_of
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import adtune
-from adtune.cohorts.descriptors import MedianScan
+from adtune.cohorts.identity.descriptors import MedianScan
 from adtune.errors import InputError
-from adtune.workspace.cohort_store import load_cohort
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.openings import count_openings
 from adtune.workspace.root import open_workspace
 from adtune.workspace.sketches import KnownScans
-from tests.fixtures.copies import changed_copy
+from tests.support.copied_files import changed_copy
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 
 import adtune
 from adtune.evaluation.summary import peek_summary, summarise, was_summarised
-from adtune.workspace.cohort_store import load_cohort
-from adtune.workspace.ledger import claiming, open_ledger
-from adtune.workspace.ledger_records import TrialRecord
+from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import claiming, open_ledger
+from adtune.workspace.searches.records import TrialRecord
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_peeking_at_a_running_search_fits_nothing_and_writes_nothing(trained):
     script = """
 import sys
 from adtune.evaluation.summary import peek_summary
-from adtune.workspace.ledger import claiming, open_ledger
+from adtune.workspace.searches.ledger import claiming, open_ledger
 from adtune.workspace.root import open_workspace
 home = open_workspace(sys.argv[1])
 assert peek_summary(home, open_ledger(home)).baselines == ()

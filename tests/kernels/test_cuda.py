@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.gpu_kernels import Case, activation_errors, batch_errors, convolution_errors
+from tests.support.gpu_kernels import Case, activation_errors, batch_errors, convolution_errors
 
 pytest.importorskip("triton")
 

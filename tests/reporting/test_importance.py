@@ -3,7 +3,7 @@ import random
 import pytest
 
 from adtune.reporting.importance import MIN_TRIALS, importance_of
-from adtune.workspace.ledger_records import TrialRecord
+from adtune.workspace.searches.records import TrialRecord
 
 
 def trials_scored_by(score, count=60, seed=0):

@@ -11,11 +11,11 @@ import pytest
 import adtune
 from adtune.evaluation.summary import summarise
 from adtune.metrics import score
-from adtune.reporting.findings import gather
+from adtune.reporting.content import gather
 from adtune.reporting.tables import cohort_table
-from adtune.workspace.ledger import open_ledger
-from adtune.workspace.ledger_records import TrialRecord
 from adtune.workspace.root import open_workspace
+from adtune.workspace.searches.ledger import open_ledger
+from adtune.workspace.searches.records import TrialRecord
 
 HOSTILE = "<img src=x onerror=alert(1)></td><script>alert(2)</script>{{7*7}}"
 FIGURES = {"baselines", "progress", "importance", "curves", "confusion", "roc", "calibration", "relevance"}
@@ -131,7 +131,7 @@ def test_copies_get_the_permissions_of_any_new_file(full, tmp_path):
 
 
 def test_it_is_the_same_without_the_test_subjects_scans(full, tmp_path):
-    from adtune.workspace.cohort_store import load_cohort
+    from adtune.workspace.cohorts.store import load_cohort
 
     workspace = shutil.copytree(full[0], tmp_path / "copy")
     cohort = load_cohort(open_workspace(workspace))

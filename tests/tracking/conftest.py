@@ -9,9 +9,9 @@ import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
-from adtune.workspace.ledger import search_folder, write_ledger
-from adtune.workspace.ledger_records import SearchRecord, TrialRecord
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.ledger import search_folder, write_ledger
+from adtune.workspace.searches.records import SearchRecord, TrialRecord
 
 
 @pytest.fixture(scope="session")
@@ -109,7 +109,7 @@ def trial_record():
 
 @pytest.fixture(scope="session")
 def report_epoch():
-    from adtune.tuning.listeners import EpochReport
+    from adtune.tuning.search.listeners import EpochReport
 
     def report(listener, number, epoch, score):
         report = EpochReport(

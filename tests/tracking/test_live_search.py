@@ -9,13 +9,13 @@ import pytest
 import requests
 
 import adtune
-from tests.fixtures.tunnel import tunnel
+from tests.support.tunnel import tunnel
 
 # The search holds still after its first epoch until its input ends.
 SEARCH = """
 import sys
 import adtune
-from adtune.tuning.listeners import Listener
+from adtune.tuning.search.listeners import Listener
 
 class Pause(Listener):
     def epoch_ended(self, number, report):

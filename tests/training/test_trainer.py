@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from adtune.garbage import collection_paused
+from adtune.gc_control import collection_paused
 from adtune.settings import Settings
 from adtune.training.ensemble import Ensemble
 from adtune.training.trainer import Diverged, Trainer
-from benchmarks.volumes import generated
+from tests.support.volumes import generated
 
 SHAPE = (12, 14, 10)
 SMALL = {"depth": 2, "feature_maps": 3, "dense": 8, "epochs": 2, "learning_rate": 0.003}

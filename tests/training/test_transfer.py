@@ -8,10 +8,10 @@ import torch
 from adtune.errors import InputError, RunError
 from adtune.models.backbone import build_backbone, fetch_backbone
 from adtune.settings import Architecture, Settings
+from adtune.training.data.feeds import BackboneFeed
 from adtune.training.ensemble import Ensemble
-from adtune.training.feeds import BackboneFeed
 from adtune.training.trainer import Trainer
-from benchmarks.volumes import generated
+from tests.support.volumes import generated
 
 timm = pytest.importorskip("timm")
 

@@ -4,6 +4,7 @@ from adtune.errors import InputError
 from adtune.settings import Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning.forecast import duration, forecast
+from adtune.tuning.ray.runtime import local_gpus
 from adtune.tuning.resources import (
     GB,
     Compute,
@@ -14,8 +15,7 @@ from adtune.tuning.resources import (
     places_for,
     request_for,
 )
-from adtune.tuning.runtime import local_gpus
-from adtune.tuning.space_files import load_space
+from adtune.tuning.space.files import load_space
 
 SMALL = Footprint(parameters=20_000, fold_bytes=GB // 10, epoch_flops=1)
 LARGE = Footprint(parameters=231_000_000, fold_bytes=3_700_000_000, epoch_flops=1)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from adtune.cohorts.duplicates import SAMPLES, matches, view
-from adtune.cohorts.phantom import Phantom
+from adtune.cohorts.identity.duplicates import SAMPLES, matches, view
+from adtune.cohorts.phantom.generator import Phantom
 from adtune.workspace.sketches import sketch
 
 

@@ -1,0 +1,1 @@
+"""Recognising a repeated scan, or one person under two ids."""

@@ -1,0 +1,1 @@
+"""Finding scans' files and reading them, in each format."""

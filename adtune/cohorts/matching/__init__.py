@@ -1,0 +1,1 @@
+"""Matching scans to table rows, and choosing which scans to import."""

@@ -1,0 +1,1 @@
+"""Turning a raw scan into a network's input: alignment and intensity scaling."""

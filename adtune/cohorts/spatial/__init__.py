@@ -1,0 +1,1 @@
+"""Voxel grids, resampling, registration and the built-in anatomy."""

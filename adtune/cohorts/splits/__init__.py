@@ -1,0 +1,1 @@
+"""The test set and the folds, with each person on one side."""

@@ -1,0 +1,1 @@
+"""Reading the user's tables: cells, columns, ids, diagnoses and visits."""

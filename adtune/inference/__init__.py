@@ -1,0 +1,1 @@
+"""The delivered model: its networks, calibration, predictions and relevance maps."""

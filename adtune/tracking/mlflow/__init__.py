@@ -1,0 +1,1 @@
+"""Mirroring the ledger to MLflow, registering models, and serving MLflow's pages."""

@@ -1,0 +1,1 @@
+"""A running search's metrics, for Prometheus and Grafana."""

@@ -1,0 +1,1 @@
+"""What a trial trains on: folds, normalisation, augmentation and batches."""

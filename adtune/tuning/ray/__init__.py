@@ -1,0 +1,1 @@
+"""Running trials on Ray Tune. No other package imports Ray."""

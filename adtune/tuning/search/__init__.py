@@ -1,0 +1,1 @@
+"""A search's decisions, without Ray: sampling, pruning, checkpoints and continuing."""

@@ -1,0 +1,115 @@
+"""Starting a search's ledger, or going on with the one that has its name."""
+
+import platform
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from adtune.cohorts.records import TaskCohort
+from adtune.cohorts.splits.assignment import assign_folds
+from adtune.errors import InputError
+from adtune.tasks import classes_of
+from adtune.tuning.search.controller import DEFAULT_TRIALS
+from adtune.tuning.space.dimensions import Space
+from adtune.tuning.space.files import edition_of, is_shipped
+from adtune.tuning.space.syntax import written
+from adtune.workspace.cohorts.store import StoredCohort
+from adtune.workspace.root import PathLike
+from adtune.workspace.searches.ledger import Ledger, claiming, write_ledger
+from adtune.workspace.searches.records import SearchRecord
+
+_PACKAGES = ("adtune", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
+
+
+def new_record(
+    name: str, cohort: StoredCohort, task: str, space: Space, *, metric: str, seed: int, prune: bool
+) -> SearchRecord:
+    subjects = cohort.task(task, "cv")
+    for label, diagnosis in enumerate(classes_of(task)):
+        if label not in subjects.labels:
+            raise InputError(
+                f"The cohort has no {diagnosis} subject for cross-validation. Choose a --task without them."
+            )
+    return SearchRecord(
+        name=name,
+        id=uuid.uuid4().hex,
+        task=task,
+        space=space.name,
+        edition=edition_of(space.name),
+        metric=metric,
+        seed=seed,
+        cohort=cohort.fingerprint,
+        synthetic=cohort.synthetic,
+        subjects=list(subjects.subjects),
+        labels=subjects.labels.tolist(),
+        folds=folds_of(subjects, seed),
+        trials=space.trials or DEFAULT_TRIALS,
+        started=time.time(),
+        prune=prune and space.prune,
+        definition=written(space.dimensions),
+        versions={"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
+    )
+
+
+def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
+    return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
+
+
+def kept_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
+    """A shipped space changes from version to version, and a search keeps the one that it began with."""
+    if not (is_shipped(space) and (folder / "search.json").exists()):
+        return None
+    search = Ledger(folder).search
+    return search.definition if search.space == space and search.edition != edition_of(space) else None
+
+
+@contextmanager
+def continuing(
+    folder: Path, wanted: SearchRecord, *, trials: int | None, timed: bool = False
+) -> Iterator[Ledger]:
+    """Hold the ledger in ``folder``. Without ``trials``, only time limits a ``timed`` search, and
+    any other keeps the budget that it had. No budget is below the trials that have ended.
+    """
+    with claiming(folder):
+        is_new = not (folder / "search.json").exists()
+        search = wanted if is_new else Ledger(folder).search
+        if differences := _differences(search, wanted):
+            raise InputError(
+                f"The search '{wanted.name}' exists with other settings:\n"
+                + "".join(f"  {line}\n" for line in differences)
+                + "Repeat its settings to continue it, or give another --name."
+            )
+        if trials is None and not timed:
+            trials = search.trials or wanted.trials
+        if trials is not None and not is_new:
+            trials = max(trials, len(Ledger(folder).trials()))
+        ledger = write_ledger(folder, replace(search, trials=trials, last_run=time.time()))
+        ledger.tidy()
+        try:
+            yield ledger
+        except InputError:
+            if is_new and not ledger.holds_work():  # A search that was refused does not use up its name.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _differences(stored: SearchRecord, wanted: SearchRecord) -> list[str]:
+    before, now = (
+        {"task": each.task, "metric": each.metric, "seed": each.seed, "pruning": each.prune} | each.definition
+        for each in (stored, wanted)
+    )
+    lines = [
+        f"{key}: was {before.get(key, 'not set')}, now {now.get(key, 'not set')}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if stored.definition != wanted.definition and stored.space != wanted.space:
+        lines.insert(0, f"space: was {stored.space}, now {wanted.space}")
+    if stored.cohort != wanted.cohort:
+        lines.insert(0, "cohort: another one has been imported since")
+    return lines

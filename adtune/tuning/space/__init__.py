@@ -1,0 +1,1 @@
+"""Search spaces: their files, their syntax, and the checks against a cohort."""

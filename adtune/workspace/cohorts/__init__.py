@@ -1,0 +1,1 @@
+"""Importing cohorts into a workspace, and reading them back."""

@@ -1,0 +1,1 @@
+"""The ledger: each search's trials, predictions and weights."""
