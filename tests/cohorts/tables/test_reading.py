@@ -7,6 +7,7 @@ import pytest
 
 from adtune.cohorts.matching.collection import collect
 from adtune.cohorts.matching.selection import Selection
+from adtune.cohorts.tables import reading
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
 
