@@ -1,35 +1,38 @@
-"""Hyperparameter search for classifying Alzheimer's disease from brain PET.
+"""Hyperparameter search for classifying Alzheimer's disease from brain PET. For research, not diagnosis.
 
-For research, not diagnosis. Each command is a function here, imported on first use.
+Each command is a function here. A study is ``import_cohort``, ``search``, ``evaluate``.
+Bad input raises ``InputError``, and work that could not finish raises ``RunError``.
 """
 
 from importlib import import_module
 from typing import Any
 
-_MODULES = {
-    "InputError": "errors",
-    "RunError": "errors",
-    "cohort": "api.cohort",
-    "dashboard": "api.dashboard",
-    "demo": "api.demo",
-    "evaluate": "api.evaluate",
-    "explain": "api.explain",
-    "export": "api.export",
-    "import_cohort": "api.import_cohort",
-    "phantom": "api.phantom",
-    "predict": "api.predict",
-    "report": "api.report",
-    "reproduce": "api.reproduce",
-    "search": "api.search",
-    "status": "api.status",
-}
-__all__ = list(_MODULES)
+from adtune.errors import InputError, RunError
+
+__all__ = [
+    "InputError",
+    "RunError",
+    "cohort",
+    "dashboard",
+    "demo",
+    "evaluate",
+    "explain",
+    "export",
+    "import_cohort",
+    "phantom",
+    "predict",
+    "report",
+    "reproduce",
+    "search",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    """A function is imported on first use, since PyTorch and Ray take seconds to import."""
+    if name not in __all__:
         raise AttributeError(f"module 'adtune' has no attribute {name!r}")
-    return getattr(import_module(f"adtune.{_MODULES[name]}"), name)
+    return getattr(import_module(f"adtune.api.{name}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import overload
 
-from adtune.kernels.cpu.compiling import inline, intrinsic
+from adtune.kernels.cpu.compiling import ADDRESS, inline, intrinsic
 from adtune.kernels.cpu.host import AVX512, WIDTH
+from adtune.kernels.cpu.numba_internals import alloca_once, data_and_strides, ir, pack_array, unpack_tuple
 from adtune.kernels.cpu.vector import FLOAT, INT, INTS, VECTOR, call_llvm, lanes_below, repeated, shuffled
 
 _PAGE = 1024  # floats
@@ -25,12 +25,12 @@ def at(_: Any, array: Any, index: Any) -> Any:
     """A pointer to the start of ``array[index]``, for a tuple of leading indices."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        fields = context.make_array(array)(context, builder, values[0])
-        address = builder.bitcast(fields.data, cgutils.voidptr_t)
-        for axis, position in enumerate(cgutils.unpack_tuple(builder, values[1])):
-            offset = builder.mul(position, builder.extract_value(fields.strides, axis))
+        data, strides = data_and_strides(context, builder, array, values[0])
+        address = builder.bitcast(data, ADDRESS)
+        for axis, position in enumerate(unpack_tuple(builder, values[1])):
+            offset = builder.mul(position, builder.extract_value(strides, axis))
             address = builder.gep(address, [offset])
-        return builder.bitcast(address, fields.data.type)
+        return builder.bitcast(address, data.type)
 
     return types.CPointer(array.dtype)(array, types.UniTuple(types.intp, len(index))), generate
 
@@ -53,7 +53,7 @@ def on_stack(_: Any, element: Any, count: Any) -> Any:
     """Room for a constant number of values, until the calling function returns."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(element.dtype), size=count.literal_value)
+        return alloca_once(builder, context.get_value_type(element.dtype), size=count.literal_value)
 
     return types.CPointer(element.dtype)(element, count), generate
 
@@ -86,7 +86,7 @@ def prefetch(_: Any, pointer: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for_reading, second_level, data = INT(0), INT(2), INT(1)
-        address = builder.bitcast(values[0], cgutils.voidptr_t)
+        address = builder.bitcast(values[0], ADDRESS)
         call_llvm(builder, "prefetch.p0", ir.VoidType(), address, for_reading, second_level, data)
 
     return types.none(pointer), generate
@@ -160,8 +160,7 @@ def gather_pairs(_: Any, pointer: Any, rows: Any, pitch: Any, columns: Any) -> A
             half, place = divmod(lane, WIDTH // 2)
             halves[half] = builder.insert_element(halves[half], pair, INT(place))
         low, high = (builder.bitcast(half, VECTOR.llvm) for half in halves)
-        vectors = [shuffled(builder, low, high, range(start, 2 * WIDTH, 2)) for start in range(2)]
-        return context.make_tuple(builder, signature.return_type, vectors)
+        return pack_array(builder, [shuffled(builder, low, high, range(n, 2 * WIDTH, 2)) for n in range(2)])
 
     return types.UniTuple(VECTOR, 2)(pointer, rows, types.int64, columns), generate
 
@@ -169,7 +168,7 @@ def gather_pairs(_: Any, pointer: Any, rows: Any, pitch: Any, columns: Any) -> A
 def _load_first(builder: Any, element: Any, lanes: int, pointer: Any, count: Any) -> Any:
     kind = ir.VectorType(element, lanes)
     address = builder.bitcast(pointer, kind.as_pointer())
-    slot = cgutils.alloca_once(builder, kind)
+    slot = alloca_once(builder, kind)
     name = f"masked.load.{_suffix(kind)}"
     _whole_or_masked(
         builder,

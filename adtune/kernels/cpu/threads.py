@@ -9,17 +9,19 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
-from adtune.kernels.cpu.compiling import emit_call, intrinsic
+from adtune.kernels.cpu.compiling import ADDRESS, intrinsic
 from adtune.kernels.cpu.host import X86
+from adtune.kernels.cpu.numba_internals import alloca_once, emit_call, for_range, ir, unpack_tuple
+from adtune.kernels.cpu.vector import INT, call_llvm
 
-_INT, _LONG = ir.IntType(32), ir.IntType(64)
-_WORKER = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-_LAUNCHER = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), cgutils.voidptr_t, _INT, _INT])
+_LONG = ir.IntType(64)
+_WORKER = ir.FunctionType(ir.VoidType(), [ADDRESS])
+_LAUNCHER = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), ADDRESS, INT, INT])
 _FLUSH_DENORMALS = 0x8040  # The flush-to-zero and denormals-are-zero bits of the MXCSR register.
 
+# PyTorch has no public handle on its OpenMP library. Its extension module, torch._C, is linked to it.
 _GOMP_PARALLEL: Any = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _LAUNCHER_ADDRESS = ctypes.cast(_GOMP_PARALLEL, ctypes.c_void_p).value or 0
 
@@ -43,15 +45,18 @@ def for_each(_: Any, team: Any, count: Any, task: Any, arguments: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        size, launcher = cgutils.unpack_tuple(builder, values[0])
-        job = cgutils.make_anonymous_struct(builder, [_LONG(0), _LONG(0), values[1], values[3]])
-        shared = builder.bitcast(cgutils.alloca_once_value(builder, job), cgutils.voidptr_t)
+        size, launcher = unpack_tuple(builder, values[0])
+        empty = ir.LiteralStructType([_LONG, _LONG, _LONG, values[3].type])(None)
+        job = builder.insert_value(builder.insert_value(empty, values[1], 2), values[3], 3)
+        slot = alloca_once(builder, job.type)
+        builder.store(job, slot)
+        shared = builder.bitcast(slot, ADDRESS)
         worker = _define_worker(context, builder.module, job.type, task, arguments)
         several = builder.and_(*(builder.icmp_signed(">", each, _LONG(1)) for each in (size, values[1])))
         with builder.if_else(several) as (together, alone):
             with together:
                 launch = builder.inttoptr(launcher, _LAUNCHER.as_pointer())
-                builder.call(launch, [worker, shared, builder.trunc(size, _INT), _INT(0)])
+                builder.call(launch, [worker, shared, builder.trunc(size, INT), INT(0)])
             with alone:
                 builder.call(worker, [shared])
 
@@ -64,10 +69,10 @@ def _define_worker(context: Any, module: Any, job_type: Any, task: Any, kinds: A
     worker.linkage = "internal"
     builder = ir.IRBuilder(worker.append_basic_block())
     job = builder.bitcast(worker.args[0], job_type.as_pointer())
-    joined, taken, count, arguments = (cgutils.gep_inbounds(builder, job, 0, field) for field in range(4))
+    joined, taken, count, arguments = (builder.gep(job, [INT(0), INT(n)], inbounds=True) for n in range(4))
     thread = builder.atomic_rmw("add", joined, _LONG(1), "monotonic")
-    values = cgutils.unpack_tuple(builder, builder.load(arguments))
-    with _without_denormals(builder), cgutils.for_range(builder, builder.load(count)) as loop:
+    values = unpack_tuple(builder, builder.load(arguments))
+    with _without_denormals(builder), for_range(builder, builder.load(count)) as loop:
         number = builder.atomic_rmw("add", taken, _LONG(1), "monotonic")
         with builder.if_then(builder.icmp_signed(">=", number, builder.load(count))):
             loop.do_break()
@@ -82,16 +87,12 @@ def _without_denormals(builder: Any) -> Iterator[None]:
     if not X86:
         yield
         return
-    slot = cgutils.alloca_once(builder, _INT)
-
-    def transfer(instruction: str) -> None:
-        function = cgutils.get_or_insert_function(builder.module, _WORKER, f"llvm.x86.sse.{instruction}")
-        builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
-
-    transfer("stmxcsr")
+    slot = alloca_once(builder, INT)
+    address = builder.bitcast(slot, ADDRESS)
+    call_llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), address)
     before = builder.load(slot)
-    builder.store(builder.or_(before, _INT(_FLUSH_DENORMALS)), slot)
-    transfer("ldmxcsr")
+    builder.store(builder.or_(before, INT(_FLUSH_DENORMALS)), slot)
+    call_llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), address)
     yield
     builder.store(before, slot)
-    transfer("ldmxcsr")
+    call_llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), address)

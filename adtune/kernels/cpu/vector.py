@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import models, overload, register_model
 
 from adtune.kernels.cpu.compiling import intrinsic
 from adtune.kernels.cpu.host import AVX2, AVX512, WIDTH
+from adtune.kernels.cpu.numba_internals import alloca_once, get_or_insert_function, ir, to_float32
 
 Vector = Any  # In annotations of compiled functions.
 
@@ -53,7 +53,7 @@ def lanes_below(builder: Any, count: Any, lanes: int = WIDTH) -> Any:
 
 def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
+    return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
 
 def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
@@ -63,7 +63,7 @@ def _lanewise(result: Any, emit: Callable[..., Any]) -> Any:
         vectors = [
             value
             if isinstance(kind, VectorType)
-            else repeated(builder, context.cast(builder, value, kind, types.float32))
+            else repeated(builder, to_float32(context, builder, kind, value))
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -159,8 +159,5 @@ def first(_: Any, count: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def registers(_: Any, count: Any) -> Any:
     """Room for a constant number of vectors, which stay in registers where each index is a constant."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, FLOATS, size=count.literal_value)
-
-    return types.CPointer(VECTOR)(count), generate
+    signature = types.CPointer(VECTOR)(count)
+    return signature, lambda _, builder, *__: alloca_once(builder, FLOATS, size=count.literal_value)
