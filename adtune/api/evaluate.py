@@ -13,7 +13,6 @@ from adtune.evaluation.final_test import run_final_tests
 from adtune.evaluation.kept_tests import Evaluation, last_tested
 from adtune.inference.model import load_model
 from adtune.inference.prediction import warn_if_relabelled
-from adtune.tasks import classes_of
 from adtune.tracking.mlflow.destination import destination_of
 from adtune.tracking.mlflow.mirror import publish
 from adtune.tracking.mlflow.registration import model_uri
@@ -56,7 +55,7 @@ def evaluate(
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
     destination_of(ledger)  # If that is damaged, it is named before the test set is opened.
-    header = ("subject", "diagnosis", "label", *classes_of(ledger.search.task))
+    header = ("subject", "diagnosis", "label", *ledger.search.task.classes)
     table = CsvOutput(csv, (*header, "synthetic", "search", "trial"), force=force)
 
     def deliver(test: Evaluation) -> None:

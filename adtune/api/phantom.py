@@ -48,6 +48,6 @@ def phantom(
         classes={name: sum(subject.diagnosis == name for subject in subjects) for name in DIAGNOSES},
         shape=model.grid.shape,
         best_accuracy={
-            task: model.best_accuracy(*classes) for task, classes in TASKS.items() if len(classes) == 2
+            name: model.best_accuracy(*task.classes) for name, task in TASKS.items() if len(task.classes) == 2
         },
     )

@@ -116,9 +116,7 @@ def _check_finished(home: Workspace, searches: Sequence[RowSearch]) -> None:
 
 
 def _untested(home: Workspace, cohort: StoredCohort, searches: Sequence[RowSearch]) -> list[Ledger]:
-    ledgers = [
-        open_ledger(home, each.name) for each in searches if cohort.task(each.row.task, "test").subjects
-    ]
+    ledgers = [open_ledger(home, each.name) for each in searches if cohort.task(each.task, "test").subjects]
     return [ledger for ledger in ledgers if load_final_test(ledger) is None]
 
 

@@ -17,7 +17,7 @@ from adtune.evaluation.summary import summarise
 from adtune.keys import Key
 from adtune.metrics import check_metric
 from adtune.settings import Settings
-from adtune.tasks import FOLDS, classes_of
+from adtune.tasks import builtin_task
 from adtune.tracking.links import LinkPrinter
 from adtune.tracking.mlflow.mirror import Mirror
 from adtune.tracking.prometheus.exporter import Exporter
@@ -88,13 +88,12 @@ def search(
         wait=_seconds(wait, "--wait"),
     )
     trials = None if trials is None else int(TRIALS.check(trials))
-    classes = len(classes_of(task))
+    chosen_task = builtin_task(task)
+    classes = len(chosen_task.classes)
     name = task if name is None else name
     home = open_workspace(workspace)
     folder = search_folder(home, name)
     kept = kept_definition(folder, space)
-    if kept and announce:
-        log.info(f"'{name}' keeps the settings that it began with, before the upgrade.")
     chosen = load_space(space, task, set, kept=kept)
     cohort = load_cohort(home)
     if is_shipped(space) and "depth" not in (set or {}):
@@ -111,11 +110,17 @@ def search(
         deadline=deadline,
     )
     wanted = new_record(
-        name, cohort, task, chosen, metric=check_metric(metric), seed=int(_SEED.check(seed)), prune=prune
+        name,
+        cohort,
+        chosen_task,
+        chosen,
+        metric=check_metric(metric),
+        seed=int(_SEED.check(seed)),
+        prune=prune,
     )
     if nested:
         inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
-    check_people(cohort, cohort.task(task, CV).scans)
+    check_people(cohort, cohort.task(chosen_task, CV).scans)
     mirror = Mirror(home, tracking_uri)
     home.upgrade()
 
@@ -166,7 +171,7 @@ def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
         log.info(f"{opening}, on {subjects}, until the time is up.")
         return
     # An inner search has all subjects but one fold, so five of them cost four searches.
-    trials = remaining + nested * (FOLDS - 1) * (done + remaining)
+    trials = remaining + nested * (record.fold_count - 1) * (done + remaining)
     cost = forecast(
         plan.points,
         scans.shape,

@@ -15,7 +15,6 @@ from adtune.evaluation.results import (
     Summary,
 )
 from adtune.evaluation.summary import nested_scores, peek_summary
-from adtune.tasks import classes_of
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
 from adtune.workspace.searches.records import Params, TrialRecord
@@ -97,8 +96,8 @@ def status_of(
         model = ModelName.of(summary.best.number, tested=summary.best.number in ledger.tested_trials())
     return SearchStatus(
         name=search.name,
-        task=search.task,
-        classes=classes_of(search.task),
+        task=search.task.name,
+        classes=search.task.classes,
         space=search.space,
         metric=search.metric,
         synthetic=search.synthetic,

@@ -10,7 +10,6 @@ from adtune.cli.options import ForceOption, JsonOption
 from adtune.cli.output import emit, results
 from adtune.cli.scores import show_test
 from adtune.cli.status import show_status
-from adtune.tasks import classes_of
 
 if TYPE_CHECKING:
     from adtune.api.demo import Demo
@@ -32,7 +31,7 @@ def demo(
 
 def _show(demo: "Demo") -> None:
     show_status(demo.search)
-    show_test(demo.test, classes_of(demo.test.task))
+    show_test(demo.test, demo.search.classes)
     results.print(f"\nOn this synthetic cohort, the best possible accuracy is {demo.best_accuracy:.2f}.")
     results.print(f"Report: {demo.report}")
     results.print(f"Every trial in MLflow: adtune dashboard --workspace {shlex.quote(str(demo.workspace))}")

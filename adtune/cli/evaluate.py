@@ -11,7 +11,6 @@ from adtune.cli.pairs import Texts, parse_mapping, parse_subset
 from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
 from adtune.cohorts.matching.selection import MAX_DAYS
-from adtune.tasks import classes_of
 
 if TYPE_CHECKING:
     from adtune.api.evaluate import EvaluationResult
@@ -43,6 +42,8 @@ def evaluate(
 ) -> None:
     """Score a search's winner on the sealed test set. Each opening is recorded and counted."""
     from adtune.api.evaluate import evaluate
+    from adtune.workspace.root import open_workspace
+    from adtune.workspace.searches.ledger import open_ledger
 
     evaluation = evaluate(
         name,
@@ -61,14 +62,15 @@ def evaluate(
         force=force,
         workspace=workspace,
     )
-    emit(evaluation, _show, as_json=as_json)
+    task = open_ledger(open_workspace(workspace), evaluation.name).search.task
+    emit(evaluation, lambda shown: _show(shown, task.classes), as_json=as_json)
 
 
-def _show(evaluation: "EvaluationResult") -> None:
+def _show(evaluation: "EvaluationResult", classes: tuple[str, ...]) -> None:
     results.print(f"Search '{evaluation.name}': {evaluation.task}. Model: {evaluation.model}.")
     if evaluation.repeated and not evaluation.external:
         results.print("This is its stored result. The test set was not opened again.")
-    show_test(evaluation, classes_of(evaluation.task))
+    show_test(evaluation, classes)
     show_skipped(evaluation.skipped)
     if evaluation.mlflow_model:
         results.print(f"Registered in MLflow as {evaluation.mlflow_model}")

@@ -11,7 +11,6 @@ from rich.text import Text
 from adtune.cli.leaderboard import Row, leaderboard, row_of, spelled
 from adtune.cli.output import figure, progress
 from adtune.escapes import visible
-from adtune.tasks import FOLDS
 from adtune.tuning.forecast import duration
 from adtune.tuning.search.listeners import EpochReport, Listener, TurnReport
 from adtune.tuning.search.pruning import expected_work
@@ -62,7 +61,8 @@ class LiveTable(Listener):
     def turn_ended(self, number: int, report: TurnReport) -> None:
         epochs = f"{report.epoch}/{report.epochs} of fold {report.fold}"
         self._running[number] = replace(self._running[number], epochs=epochs)
-        self._advance(number, (report.fold - 1) * report.epochs + report.epoch, FOLDS * report.epochs)
+        done = (report.fold - 1) * report.epochs + report.epoch
+        self._advance(number, done, self._search.fold_count * report.epochs)
 
     def trial_ended(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)

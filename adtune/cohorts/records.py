@@ -8,7 +8,7 @@ import numpy as np
 
 from adtune.errors import InputError
 from adtune.escapes import visible
-from adtune.tasks import classes_of
+from adtune.tasks import Task
 
 CV, TEST = "cv", "test"
 _PROBLEMS_SHOWN = 40
@@ -85,19 +85,19 @@ class TaskCohort(Generic[Scan]):
     scan_subjects: np.ndarray
 
 
-def task_cohort(scans: Iterable[Scan], task: str) -> TaskCohort[Scan]:
+def task_cohort(scans: Iterable[Scan], task: Task) -> TaskCohort[Scan]:
     """Each subject once, by their first visit with one of the task's labels, and their scans of that label.
 
     A subject's ``scans`` must be in the order of their visits.
     """
-    classes = classes_of(task)
-    relevant = [scan for scan in scans if scan.diagnosis in classes]
+    relevant = [scan for scan in scans if task.label(scan.diagnosis) is not None]
     first = first_scans(relevant)
-    used = tuple(scan for scan in relevant if scan.diagnosis == first[scan.subject].diagnosis)
+    labels = {subject: task.label(scan.diagnosis) for subject, scan in first.items()}
+    used = tuple(scan for scan in relevant if task.label(scan.diagnosis) == labels[scan.subject])
     index = {subject: position for position, subject in enumerate(first)}
     return TaskCohort(
         subjects=tuple(first),
-        labels=np.array([classes.index(scan.diagnosis) for scan in first.values()], dtype=np.int64),
+        labels=np.array(list(labels.values()), dtype=np.int64),
         ages=np.array([scan.age for scan in first.values()], dtype=float),
         sexes=np.array([scan.sex for scan in first.values()], dtype=str),
         sites=np.array([scan.site for scan in first.values()], dtype=str),

@@ -7,7 +7,7 @@ import numpy as np
 from adtune.cohorts.records import CV, LabelledScan, TaskCohort, task_cohort
 from adtune.evaluation.intervals import scores_of
 from adtune.evaluation.results import Baseline
-from adtune.tasks import FOLDS, TASKS
+from adtune.tasks import DEFAULT_FOLDS, TASKS
 
 _PREDICTS = {"site": "site alone predicts", "age_sex": "age and sex alone predict"}
 _CAUSES = {"site": "the site", "age_sex": "age and sex"}
@@ -21,7 +21,7 @@ def confounders_of(people: TaskCohort, classes: int) -> dict[str, float]:
     from adtune.evaluation.baselines import Evidence, cross_validate
 
     labels, alike = people.labels, np.zeros(len(people.labels))
-    if np.bincount(labels, minlength=classes).min() < FOLDS:
+    if np.bincount(labels, minlength=classes).min() < DEFAULT_FOLDS:
         return {}
     folds = assign_folds(labels, alike, alike, alike, seed=0)
     predictions = cross_validate(Evidence(people.ages, people.sexes, people.sites, None), labels, folds)
@@ -42,9 +42,9 @@ def cohort_warnings(scans: Sequence[LabelledScan]) -> list[str]:
     """For an import, from the cross-validation subjects alone."""
     unsealed = [scan for scan in scans if scan.split == CV]
     found = {
-        " from ".join(classes): confounders_of(task_cohort(unsealed, task), len(classes))
-        for task, classes in TASKS.items()
-        if len(classes) == 2
+        " from ".join(task.classes): confounders_of(task_cohort(unsealed, task), len(task.classes))
+        for task in TASKS.values()
+        if len(task.classes) == 2
     }
     warnings = []
     for name, predicts in _PREDICTS.items():

@@ -98,7 +98,7 @@ def _digest(people: TaskCohort, signatures: np.ndarray) -> str:
 
 def _check_subjects(people: TaskCohort, search: SearchRecord) -> None:
     if not people.subjects:
-        raise InputError(f"No subject in the table has a diagnosis of the task {search.task}.")
+        raise InputError(f"No subject in the table has a diagnosis of the task {search.task.name}.")
     trained = set(map(subject_key, search.subjects))
     reason = "the model trained on this subject. Remove them, or rename them if this is another person."
     refuse(Note(subject, reason) for subject in people.subjects if subject_key(subject) in trained)

@@ -78,7 +78,7 @@ def _test(workspace: Workspace, ledger: Ledger, number: int) -> Evaluation:
     people = cohort.task(ledger.search.task, TEST)
     if not people.subjects:
         raise InputError(
-            f"The cohort has no test subject for {ledger.search.task}. "
+            f"The cohort has no test subject for {ledger.search.task.name}. "
             "Score the model on another cohort with 'adtune evaluate --on TABLE'."
         )
     check_people(cohort, [*cohort.task(ledger.search.task, CV).scans, *people.scans])

@@ -66,7 +66,7 @@ def judge(
     )
     return Evaluation(
         name=search.name,
-        task=search.task,
+        task=search.task.name,
         trial=model.card.trial,
         model=ModelName.of(model.card.trial, tested=True),
         synthetic=synthetic or search.synthetic,

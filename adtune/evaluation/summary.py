@@ -14,7 +14,6 @@ from adtune.evaluation.intervals import scores_of
 from adtune.evaluation.measures import measure, measure_confusion
 from adtune.evaluation.results import Best, Scores, Summary
 from adtune.evaluation.verdict import judge_baseline, search_verdict
-from adtune.tasks import classes_of
 from adtune.workspace.arrays import read_arrays
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading, replacing
@@ -101,7 +100,7 @@ def _work_out(
     from adtune.evaluation.subgroups import subgroups_of
 
     search = ledger.search
-    classes, labels, folds = classes_of(search.task), np.array(search.labels), np.array(search.folds)
+    classes, labels, folds = search.task.classes, np.array(search.labels), np.array(search.folds)
     candidates = [trial for trial in trials if trial.state != "failed"]
     predictions = [ledger.predictions(trial.number)[-1].copy() for trial in candidates]
     top, position = leading_trial(trials) or winner, candidates.index(winner)
@@ -150,7 +149,7 @@ def _baseline_file(workspace: Workspace, ledger: Ledger) -> Path:
     """Searches on the same folds share one."""
     search = ledger.search
     folds = hashlib.sha256(bytes(search.folds)).hexdigest()[:16]
-    return workspace.root / "baselines" / f"{search.cohort}-{search.task}-{folds}.npz"
+    return workspace.root / "baselines" / f"{search.cohort}-{search.task.name}-{folds}.npz"
 
 
 def _summary_file(ledger: Ledger) -> Path:

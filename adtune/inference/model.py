@@ -26,7 +26,6 @@ from adtune.evaluation.results import ModelName
 from adtune.inference.calibration import Calibration, fit_calibration, without_fold_offsets
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
-from adtune.tasks import classes_of
 from adtune.workspace.cohorts.galleries import load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading
@@ -103,6 +102,10 @@ class Model:
             return Ensemble(
                 self.settings, self.preparation.grid.shape, len(self.classes), self.weights.read()
             )
+
+    @cached_property
+    def fold_count(self) -> int:
+        return len({key.partition(".")[0] for key in self.weights.read() if key.startswith("fold")})
 
     def filtered(self, volume: np.ndarray) -> np.ndarray:
         return apply_filter(volume, self.settings.filter)
@@ -195,8 +198,8 @@ def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -
     cohort = load_cohort(workspace, search.cohort)
     card = Card(
         adtune=version("adtune"),
-        task=search.task,
-        classes=list(classes_of(search.task)),
+        task=search.task.name,
+        classes=list(search.task.classes),
         search=search.name,
         trial=number,
         cohort=search.cohort,

@@ -13,7 +13,6 @@ import numpy as np
 from adtune.cohorts.records import CV
 from adtune.cohorts.spatial.grids import Grid, blur
 from adtune.inference.model import Model, load_model
-from adtune.tasks import FOLDS
 from adtune.training.footprint import estimate
 from adtune.workspace.arrays import read_arrays
 from adtune.workspace.cohorts.store import load_cohort
@@ -38,11 +37,9 @@ class RelevanceMaps:
     synthetic: bool
 
 
-def relevance(
-    model: Model, volume: np.ndarray, label: int, folds: Iterable[int] = range(FOLDS)
-) -> np.ndarray:
+def relevance(model: Model, volume: np.ndarray, label: int) -> np.ndarray:
     """The map (X, Y, Z) of a prepared scan for one class, averaged over the folds' networks."""
-    return _smoothed(_gradient(model, volume, label, folds), model.preparation.grid)
+    return _smoothed(_gradient(model, volume, label, range(model.fold_count)), model.preparation.grid)
 
 
 def mean_relevance(workspace: Workspace, ledger: Ledger, model: Model | None = None) -> RelevanceMaps:

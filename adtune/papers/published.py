@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from adtune.errors import InputError, suggestion
-from adtune.tasks import classes_of
+from adtune.tasks import builtin_task
 
 PAPERS = ("filters", "2d-3d")
 
@@ -35,6 +35,6 @@ def published_rows(paper: str | None = None, task: str | None = None) -> list[Pu
     if paper is not None and paper not in PAPERS:
         raise InputError(f"Unknown paper '{paper}'. {suggestion(paper, PAPERS)}")
     if task is not None:
-        classes_of(task)
+        builtin_task(task)
     rows = [PublishedRow(**row) for row in json.loads((files(__package__) / "published.json").read_bytes())]
     return [row for row in rows if paper in (None, row.paper) and task in (None, row.task)]

@@ -125,7 +125,7 @@ def _comparison(workspace: Workspace, searches: Sequence[RowSearch]) -> FilterCo
     ledgers = {each.row.variant: open_ledger(workspace, each.name) for each in searches}
     record = ledgers[searches[0].row.variant].search
     predictions = {variant: ledger.predictions(1)[-1] for variant, ledger in ledgers.items()}
-    return compare_filters(record.task, np.array(record.labels), predictions)
+    return compare_filters(record.task.name, np.array(record.labels), predictions)
 
 
 def _caveats(cohort: StoredCohort, searches: Sequence[RowSearch]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from adtune.errors import InputError
 from adtune.papers.published import PublishedRow
 from adtune.settings import Settings
-from adtune.tasks import FOLDS, classes_of
+from adtune.tasks import DEFAULT_FOLDS, Task, builtin_task
 from adtune.tuning.forecast import Forecast, forecast
 from adtune.tuning.space.files import load_space
 from adtune.tuning.space.validation import checked_points
@@ -22,6 +22,7 @@ class RowSearch:
     """``changes`` are those of the user's that this row has a setting for."""
 
     row: PublishedRow
+    task: Task
     name: str
     changes: dict[str, object]
     settings: Settings
@@ -33,21 +34,23 @@ def plan_row(row: PublishedRow, changes: Mapping[str, object], cohort: StoredCoh
     space = load_space(row.space, row.task, {**changes, **row.choices})
     if space.grid(1) is None:
         raise InputError("A row is one trial, so --set takes single values here. For choices, use 'search'.")
-    [params] = checked_points(space, cohort.shape, len(classes_of(row.task)))
+    task = builtin_task(row.task)
+    [params] = checked_points(space, cohort.shape, len(task.classes))
     # The name follows from what decides the result, so a row is trained again only when that changes.
     name = f"{row.paper}-{row.task}-{row.variant}-{short_digest(cohort.fingerprint, seed, params)}"
     own_changes = {key: value for key, value in changes.items() if key in params}
-    return RowSearch(row, name, own_changes, Settings.from_params(params))
+    return RowSearch(row, task, name, own_changes, Settings.from_params(params))
 
 
 def check_subjects(searches: Sequence[RowSearch], cohort: StoredCohort) -> None:
-    for task in dict.fromkeys(each.row.task for each in searches):
-        classes = classes_of(task)
+    for task in dict.fromkeys(each.task for each in searches):
+        classes = task.classes
         counts = np.bincount(cohort.task(task, "cv").labels, minlength=len(classes))
-        if counts.min() < FOLDS:
+        if counts.min() < DEFAULT_FOLDS:
             raise InputError(
-                f"{task} cannot be run: it needs {FOLDS} {classes[counts.argmin()]} subjects outside the "
-                f"test set, and there are {counts.min()}. Import more subjects, or choose another --task."
+                f"{task.name} cannot be run: it needs {DEFAULT_FOLDS} {classes[counts.argmin()]} subjects "
+                f"outside the test set, and there are {counts.min()}. "
+                "Import more subjects, or choose another --task."
             )
 
 
@@ -55,7 +58,7 @@ def forecast_rows(searches: Sequence[RowSearch], cohort: StoredCohort) -> Foreca
     """The rows are trained one after another."""
     costs = []
     for each in searches:
-        classes, scans = len(classes_of(each.row.task)), len(cohort.task(each.row.task, "cv").scans)
+        classes, scans = len(each.task.classes), len(cohort.task(each.task, "cv").scans)
         costs.append(
             forecast([each.settings], cohort.shape, classes, scans, trials=1, prune=False, engine="auto")
         )

@@ -9,7 +9,6 @@ from adtune.evaluation.results import Scores, Summary
 from adtune.evaluation.summary import nested_scores, summarise
 from adtune.inference.model import calibration_input
 from adtune.inference.relevance import RelevanceMaps, mean_relevance
-from adtune.tasks import classes_of
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
@@ -42,7 +41,7 @@ class Findings:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return classes_of(self.search.task)
+        return self.search.task.classes
 
     @property
     def metric_title(self) -> str:

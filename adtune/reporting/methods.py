@@ -6,7 +6,6 @@ from adtune.evaluation.correction import RESAMPLES
 from adtune.evaluation.results import Corrected
 from adtune.reporting.content import Findings
 from adtune.reporting.importance import varied_keys
-from adtune.tasks import FOLDS
 from adtune.tuning.search.controller import DEFAULT_TRIALS
 from adtune.tuning.search.sampler import RANDOM_TRIALS
 from adtune.tuning.space.dimensions import Space
@@ -49,7 +48,8 @@ def _data(findings: Findings) -> str:
     return (
         f"{kind} of {shape} voxels {_ALIGNMENTS[recipe.alignment]}, and each was scaled by the mean of "
         f"{_REFERENCES[recipe.scaling]}. {sealed}Networks for {' vs '.join(findings.classes)} were scored by "
-        f"{FOLDS}-fold cross-validation on {len(people.subjects)} subjects ({len(people.scans)} scans). "
+        f"{findings.search.fold_count}-fold cross-validation on {len(people.subjects)} subjects "
+        f"({len(people.scans)} scans). "
         "Folds were split by subject and balanced on diagnosis and, where given, age, sex and site. "
         "Normalisation, class weights and augmentation used a fold's training subjects only."
     )

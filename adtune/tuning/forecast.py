@@ -8,7 +8,7 @@ from statistics import fmean
 from adtune.models.layout import Shape, is_fused, sample_layout
 from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
-from adtune.tasks import FOLDS
+from adtune.tasks import DEFAULT_FOLDS
 from adtune.training.footprint import estimate
 from adtune.tuning.resources import GB, host_bytes
 from adtune.tuning.search.pruning import expected_work
@@ -52,7 +52,9 @@ def forecast(
         speed = _PLAIN_3D_FLOPS if settings.architecture.model == "cnn3d" else _PLAIN_2D_FLOPS
         if is_fused(settings.architecture) and engine != "torch":
             speed = _FUSED_FLOPS
-        steps = (FOLDS - 1) * scans * sample_layout(settings, shape)[0] / settings.optimisation.batch_size
+        steps = (
+            (DEFAULT_FOLDS - 1) * scans * sample_layout(settings, shape)[0] / settings.optimisation.batch_size
+        )
         updates = steps * footprint.parameters * _SECONDS_PER_UPDATED_WEIGHT
         return settings.optimisation.epochs * (footprint.epoch_flops / speed + updates)
 

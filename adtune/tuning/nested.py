@@ -13,7 +13,6 @@ from adtune.errors import InputError, RunError
 from adtune.metrics import by_subject
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
-from adtune.tasks import FOLDS
 from adtune.tuning.run import Plan, inputs_of, run_search
 from adtune.tuning.search.continuing import continuing, folds_of
 from adtune.tuning.search.controller import Controller
@@ -28,7 +27,7 @@ def inner_records(search: SearchRecord, plan: Plan) -> list[SearchRecord]:
     """For each fold, the same search over the other folds' subjects, in five new folds."""
     scans = plan.cohort.task(search.task, "cv").scans
     records = []
-    for fold in range(FOLDS):
+    for fold in range(search.fold_count):
         held_out = set(_held_out(search, fold).subjects)
         rest = task_cohort([scan for scan in scans if scan.subject not in held_out], search.task)
         try:

@@ -12,7 +12,6 @@ from importlib import import_module
 import numpy as np
 
 from adtune.settings import Settings
-from adtune.tasks import classes_of
 from adtune.tuning.ray.object_store import Scans, Stores, fetch_backbones
 from adtune.tuning.ray.runtime import current_runtime, local_cpus, sharing_ray
 from adtune.tuning.resources import Compute
@@ -51,7 +50,7 @@ def inputs_of(search: SearchRecord, plan: Plan) -> tuple[Problem, Scans]:
         metric=search.metric,
         seed=search.seed,
         engine=plan.engine,
-        classes=len(classes_of(search.task)),
+        classes=len(search.task.classes),
         labels=np.array(search.labels),
         folds=np.array(search.folds),
         scan_subjects=np.array([position[scan.subject] for scan in records]),

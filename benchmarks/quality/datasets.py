@@ -19,7 +19,7 @@ from adtune.kernels.engine import choose_engine
 from adtune.models.network import Network
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.preprocessing.intensity import foreground, scale_intensity
-from adtune.tasks import FOLDS, TASKS
+from adtune.tasks import DEFAULT_FOLDS, TASKS
 from adtune.training.data.feeds import VolumeFeed
 from adtune.training.data.fold_data import FoldData
 from adtune.training.data.normalisation import fit_normalisation
@@ -70,20 +70,24 @@ class Dataset:
         data, fresh = self.fold_data(settings), self.scans[len(self.folds) :]
         engine = choose_engine("fused", torch.device(device))
         network = Network(
-            settings.architecture, fresh.shape[1:], data.classes, seeds=range(FOLDS), engine=engine
+            settings.architecture, fresh.shape[1:], data.classes, seeds=range(DEFAULT_FOLDS), engine=engine
         )
         for name, value in network.state_dict().items():
-            value.copy_(torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in range(FOLDS)])))
+            value.copy_(
+                torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in range(DEFAULT_FOLDS)]))
+            )
         network.to(device).eval()
         device = torch.device(device)
-        feed = VolumeFeed(engine, fit_normalisation(data.statistics, settings.input).of(range(FOLDS), device))
+        feed = VolumeFeed(
+            engine, fit_normalisation(data.statistics, settings.input).of(range(DEFAULT_FOLDS), device)
+        )
         probabilities = []
         with torch.no_grad():
             for start in range(0, len(fresh), 4):
                 batch = torch.tensor(
                     np.stack([apply_filter(each, settings.filter) for each in fresh[start:][:4]])
                 )
-                rows = torch.arange(len(batch), device=device).repeat(FOLDS, 1)
+                rows = torch.arange(len(batch), device=device).repeat(DEFAULT_FOLDS, 1)
                 buffer = SampleBuffer(batch[:, None].to(device), device, rows.numel())
                 x = feed(buffer, rows, torch.ones_like(rows).float(), None)
                 probabilities.append(network(x).softmax(-1).mean(0))
@@ -97,7 +101,7 @@ def _stacked(make, items):
 
 def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_class):
     """For a task of two classes."""
-    classes = TASKS[task]
+    classes = TASKS[task].classes
     parts, mask = [], None
     for phantom_seed, count in ((2 * seed, per_class), (2 * seed + 1, fresh_per_class)):
         phantom = Phantom(seed=phantom_seed, pattern=pattern, voxel_size=voxel_size)
@@ -118,7 +122,7 @@ def phantom_dataset(task, *, seed, pattern, voxel_size, per_class=80, fresh_per_
 
 def table_dataset(table, task, *, seed=0):
     """Every subject of a plain table with ages and sexes, whose scans are aligned. None is fresh."""
-    table, classes = Path(table), TASKS[task]
+    table, classes = Path(table), TASKS[task].classes
     with table.open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["diagnosis"] in classes]
     volumes = (nibabel.load(table.parent / row["path"]).get_fdata(dtype=np.float32) for row in rows)

@@ -15,6 +15,7 @@ import numpy as np
 import ray
 from ray._private import ray_constants
 
+from adtune.tasks import TASKS
 from adtune.tuning.ray.actor import TrialActor
 from adtune.tuning.ray.object_store import Scans, Stores
 from adtune.tuning.ray.placement import Dispatcher
@@ -97,7 +98,7 @@ class Meter(Listener):
 def search(folder: Path, compute: Compute, trials: int) -> Meter:
     labels, folds = np.arange(SUBJECTS) % 2, np.arange(SUBJECTS) % 5
     record = SearchRecord(
-        name="scaling", id="scaling", task="ad_nc", space="default", metric="auc", seed=0, cohort="",
+        name="scaling", id="scaling", task=TASKS["ad_nc"], space="default", metric="auc", seed=0, cohort="",
         subjects=[str(each) for each in range(SUBJECTS)], labels=labels.tolist(), folds=folds.tolist(),
         trials=trials, started=time.time(), prune=False, synthetic=True,
     )  # fmt: skip

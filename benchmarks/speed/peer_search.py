@@ -25,6 +25,7 @@ from adtune.kernels.reference import warped
 from adtune.keys import widths_of
 from adtune.models.precision import Conv3d
 from adtune.settings import Settings
+from adtune.tasks import TASKS
 from adtune.tracking.mlflow.destination import mlflow_environment
 from adtune.training.data.augmentation import random_gains, random_warps
 from adtune.training.data.batches import stratified_order
@@ -124,7 +125,7 @@ def run(workspace, task, trials, *, expert):
     from ray.tune.search.optuna import OptunaSearch
 
     cohort = load_cohort(open_workspace(workspace))
-    people = cohort.task(task, "cv")
+    people = cohort.task(TASKS[task], "cv")
     folds = assign_folds(people.labels, people.ages, people.sexes, people.sites, seed=0)
     dataset = Dataset(task, np.stack([cohort.read(scan) for scan in people.scans]), people.labels, folds)
     space = load_space("default", task, {})

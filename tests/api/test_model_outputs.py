@@ -9,13 +9,14 @@ from typer.testing import CliRunner
 
 import adtune
 from adtune.cli.main import app
+from adtune.tasks import TASKS
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 
 
 @pytest.fixture
 def sealed(trained):
-    return load_cohort(open_workspace(trained)).task("ad_nc", "test").scans[0].source
+    return load_cohort(open_workspace(trained)).task(TASKS["ad_nc"], "test").scans[0].source
 
 
 def openings(workspace):
@@ -67,7 +68,7 @@ def test_a_full_disk_costs_no_opening(trained, sealed):
 
 def test_a_test_that_fails_after_the_scoring_costs_no_opening(trained):
     cohort = load_cohort(open_workspace(trained))
-    cohort.path(cohort.task("ad_nc", "cv").scans[0]).unlink()  # The baselines need it.
+    cohort.path(cohort.task(TASKS["ad_nc"], "cv").scans[0]).unlink()  # The baselines need it.
     with pytest.raises(adtune.InputError):
         adtune.evaluate(workspace=trained)
     assert openings(trained) == 0

@@ -11,6 +11,7 @@ import torch
 import adtune
 from adtune.errors import RunError
 from adtune.papers.published import published_rows
+from adtune.tasks import TASKS
 from adtune.tuning.ray.runtime import sharing_ray
 from adtune.tuning.search.continuing import new_record
 from adtune.tuning.search.listeners import Listener
@@ -110,7 +111,7 @@ def test_a_failed_row_holds_up_no_other_opens_nothing_and_is_tried_again(importe
         assert not search_folder(home, name).exists()
         tried.append(name)
         space = load_space("quick", task)
-        record = new_record(name, load_cohort(home), task, space, metric="auc", seed=0, prune=False)
+        record = new_record(name, load_cohort(home), TASKS[task], space, metric="auc", seed=0, prune=False)
         failed = TrialRecord(number=1, state="failed", params={}, epochs=0, score=None, reason="no memory")
         write_ledger(search_folder(home, name), record).end_trial(failed, None)
         raise RunError("Every trial has failed")

@@ -159,11 +159,9 @@ def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path,
     options = {"workspace": imported, "cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
     shipped.write_text(json.dumps(SMALL | {"dropout": [0, 0.1]}))
     adtune.search("ad_nc", trials=1, set={"epochs": 1}, **options)
-    with pytest.raises(InputError, match="epochs: was 1, now 3"):
-        adtune.search("ad_nc", trials=2, **options)
 
     shipped.write_text(json.dumps(SMALL | {"dropout": [0.4, 0.5]}))
-    found = adtune.search("ad_nc", trials=2, set={"epochs": 1}, **options)
+    found = adtune.search("ad_nc", trials=2, **options)
     assert sorted(trial.params["dropout"] for trial in found.trials) == [0, 0.1]
     with pytest.raises(InputError, match="epochs: was 1, now 2"):
         adtune.search("ad_nc", trials=2, set={"epochs": 2}, **options)

@@ -6,6 +6,7 @@ import pytest
 from rich.console import Console
 
 from adtune.cli.live import LiveTable
+from adtune.tasks import TASKS
 from adtune.tuning.search.listeners import EpochReport, TurnReport
 from adtune.workspace.searches.ledger import write_ledger
 from adtune.workspace.searches.records import Links, SearchRecord, TrialRecord
@@ -14,8 +15,8 @@ from adtune.workspace.searches.records import Links, SearchRecord, TrialRecord
 @pytest.fixture
 def ledger(tmp_path):
     search = SearchRecord(
-        name="study", id="", task="ad_nc", space="", metric="auc", seed=0, cohort="", synthetic=True,
-        subjects=[], labels=[], folds=[], trials=9, started=0,
+        name="study", id="", task=TASKS["ad_nc"], space="", metric="auc", seed=0, cohort="", synthetic=True,
+        subjects=[], labels=[], folds=[0, 1, 2, 3, 4], trials=9, started=0,
         definition={"depth": [3, 4], "weights": ["hub", "[red]file"], "epochs": 4},
     )  # fmt: skip
     return write_ledger(tmp_path, search)

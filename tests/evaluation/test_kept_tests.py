@@ -12,6 +12,7 @@ import adtune
 from adtune.cli.main import app
 from adtune.inference import model as models
 from adtune.inference.model import Model, load_model
+from adtune.tasks import TASKS
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import claiming, open_ledger
@@ -120,7 +121,7 @@ def test_predict_follows_a_leader_that_changes_as_it_starts(trained, scan, monke
 
 @pytest.mark.parametrize(("split", "label"), [("cv", "MCI"), ("test", "MCI"), ("test", "FTD"), ("cv", "")])
 def test_corrected_labels_are_never_scored_against_in_silence(trained, small_phantom, tmp_path, split, label):
-    subject = load_cohort(open_workspace(trained)).task("ad_nc", split).scans[0]
+    subject = load_cohort(open_workspace(trained)).task(TASKS["ad_nc"], split).scans[0]
     with (small_phantom / "cohort.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
 

@@ -3,12 +3,12 @@ import pytest
 
 from adtune.evaluation.measures import measure, measure_confusion
 from adtune.papers.published import published_rows
-from adtune.tasks import classes_of
+from adtune.tasks import TASKS
 
 
 @pytest.mark.parametrize("row", published_rows(), ids=lambda row: f"{row.task}-{row.variant}")
 def test_every_printed_figure_follows_from_its_matrix(row):
-    metrics = measure_confusion(row.matrix, classes_of(row.task))
+    metrics = measure_confusion(row.matrix, TASKS[row.task].classes)
     for name, printed in row.printed.items():
         # The papers cut digits off as often as they round, and average figures that were cut already.
         last_digit = 10.0 ** -len(printed.partition(".")[2])
@@ -17,7 +17,7 @@ def test_every_printed_figure_follows_from_its_matrix(row):
 
 def test_the_three_class_accuracy_of_the_3d_network_is_misprinted():
     row = next(row for row in published_rows("2d-3d", "ad_mci_nc") if row.variant == "3d")
-    accuracy = measure_confusion(row.matrix, classes_of(row.task))["accuracy"]
+    accuracy = measure_confusion(row.matrix, TASKS[row.task].classes)["accuracy"]
     assert accuracy == pytest.approx(176 / 293)  # The paper has 59.73%, which is 175 / 293.
 
 

@@ -5,6 +5,7 @@ from safetensors.torch import save_file
 
 import adtune
 from adtune.inference.relevance import mean_relevance
+from adtune.tasks import TASKS
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from tests.support.planted_regions import concentration
@@ -42,7 +43,7 @@ def test_a_scans_map_lies_in_the_space_of_its_file(trained, people, disguised, t
 def test_the_mean_maps_of_a_2d_model_read_no_test_scan(imported, train):
     home = open_workspace(imported)
     cohort = load_cohort(home)
-    for scan in cohort.task("ad_mci_nc", "test").scans:
+    for scan in cohort.task(TASKS["ad_mci_nc"], "test").scans:
         cohort.path(scan).unlink()
     ledger = train(imported, "slices", "ad_mci_nc", model="cnn2d", slice_step=4, batch_size=32, epochs=1)
     maps = mean_relevance(home, ledger).maps

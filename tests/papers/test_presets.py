@@ -66,7 +66,7 @@ def preset(space, task, **overrides):
 
 @pytest.mark.parametrize(("space", "task"), PRESETS)
 def test_shapes_and_parameter_counts(space, task):
-    settings, classes = preset(space, task), len(TASKS[task])
+    settings, classes = preset(space, task), len(TASKS[task].classes)
     samples, shape = sample_layout(settings, GRID)
     with torch.device("meta"):
         x, backbone = torch.empty(1, 2, 1, *shape), None
@@ -102,7 +102,7 @@ def test_the_order_of_layers(space, task, layers):
 
 @pytest.mark.parametrize(("space", "task"), PRESETS)
 def test_each_preset_trains_and_predicts(space, task):
-    settings, classes = preset(space, task, epochs=1), len(TASKS[task])
+    settings, classes = preset(space, task, epochs=1), len(TASKS[task].classes)
     stride1 = settings.architecture.block == "stride1"
     shape = (32, 32, 4) if space == "paper-2d" else (8, 8, 8) if stride1 else (32, 32, 32)
     backbone = None

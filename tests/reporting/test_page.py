@@ -13,6 +13,7 @@ from adtune.evaluation.summary import summarise
 from adtune.metrics import score
 from adtune.reporting.content import gather
 from adtune.reporting.tables import cohort_table
+from adtune.tasks import TASKS
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import open_ledger
 from adtune.workspace.searches.records import TrialRecord
@@ -135,7 +136,7 @@ def test_it_is_the_same_without_the_test_subjects_scans(full, tmp_path):
 
     workspace = shutil.copytree(full[0], tmp_path / "copy")
     cohort = load_cohort(open_workspace(workspace))
-    for scan in cohort.task("ad_nc", "test").scans:
+    for scan in cohort.task(TASKS["ad_nc"], "test").scans:
         cohort.path(scan).unlink()
     for cached in workspace.glob("searches/ad_nc/relevance*"):
         cached.unlink()

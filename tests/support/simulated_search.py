@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from adtune.metrics import score
-from adtune.tasks import FOLDS
+from adtune.tasks import DEFAULT_FOLDS
 from adtune.tuning.search.pruning import Curve, should_prune
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.syntax import parse_space
@@ -72,7 +72,7 @@ def simulate(scenario: Scenario, seed: int, *, nested: bool = False) -> Simulate
         for metric in ("auc", "balanced_accuracy")
     ]
     folds, outer = _folds(labels), np.empty((len(labels), 2))
-    for held_out in [folds == fold for fold in range(FOLDS)] if nested else []:
+    for held_out in [folds == fold for fold in range(DEFAULT_FOLDS)] if nested else []:
         *_, inner = _search(scenario, places, features[~held_out], labels[~held_out], random)
         outer[held_out] = np.mean([_probabilities(features[held_out] @ each) for each in inner.T], axis=0)
     nested_auc = score("auc", labels, outer, folds) if nested else None
@@ -87,7 +87,7 @@ def _search(
     random: np.random.Generator,
 ) -> tuple[list[TrialRecord], list[np.ndarray], np.ndarray]:
     """The trials in the order in which they ended, their last predictions, and the winner's weights."""
-    start = random.normal(size=(FEATURES, FOLDS))  # As in a real search, the trials share a seed.
+    start = random.normal(size=(FEATURES, DEFAULT_FOLDS))  # As in a real search, the trials share a seed.
     dimensions = {key: {"low": 0.0, "high": high} for key, high in RANGES.items()} | {"epochs": EPOCHS}
     sampler = Sampler(parse_space(dimensions, "ad_nc"), seed=random.integers(2**31), trials=scenario.trials)
     folds, now = _folds(labels), 0.0
@@ -126,7 +126,7 @@ def _cohort(subjects: int, signal: np.ndarray, random: np.random.Generator) -> t
 
 
 def _folds(labels: np.ndarray) -> np.ndarray:
-    return np.arange(len(labels)) // 2 % FOLDS
+    return np.arange(len(labels)) // 2 % DEFAULT_FOLDS
 
 
 def _nearness(places: np.ndarray, point: np.ndarray, reach: float) -> np.ndarray:
@@ -146,9 +146,9 @@ def _training(
     start: np.ndarray,
     random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
-    """Each epoch's weights (FEATURES, FOLDS): gradient descent on random halves, from near ``start``."""
+    """Each epoch's weights (FEATURES, folds): gradient descent on random halves, from near ``start``."""
     read = features * attention
-    training = _folds(labels)[:, None] != np.arange(FOLDS)
+    training = _folds(labels)[:, None] != np.arange(DEFAULT_FOLDS)
     weights = 0.05 * (start + 0.5 * random.normal(size=start.shape))
     for _ in range(EPOCHS):
         batch = training & (random.random(training.shape) < 0.5)

@@ -1,5 +1,6 @@
 """Workspaces with really trained searches, made without Ray. As in conftest.py, imports are inside."""
 
+import csv
 import shutil
 import time
 from dataclasses import replace
@@ -25,7 +26,7 @@ def train():
     from adtune.models.backbone import fetch_backbone
     from adtune.preprocessing.filters import apply_filter
     from adtune.settings import Settings
-    from adtune.tasks import classes_of
+    from adtune.tasks import TASKS
     from adtune.tracking.mlflow.destination import OFF, remember
     from adtune.training.data.fold_data import FoldData
     from adtune.training.trainer import Trainer
@@ -40,15 +41,17 @@ def train():
         """Train one more trial of the search, which is started if need be. Returns its ledger."""
         home = open_workspace(workspace)
         cohort = load_cohort(home)
-        search = new_record(name, cohort, task, load_space("quick", task), metric="auc", seed=0, prune=False)
+        search = new_record(
+            name, cohort, TASKS[task], load_space("quick", task), metric="auc", seed=0, prune=False
+        )
         ledger = write_ledger(search_folder(home, name), replace(search, last_run=time.time()))
         remember(ledger, OFF)
         params = SMALL_NETWORK | changes
-        settings, people = Settings.from_params(params), cohort.task(task, "cv")
+        settings, people = Settings.from_params(params), cohort.task(TASKS[task], "cv")
         scans = np.array([apply_filter(cohort.read(scan), settings.filter) for scan in people.scans])
         owners = people.scan_subjects
         data = FoldData(
-            scans, people.labels[owners], owners, np.array(search.folds)[owners], len(classes_of(task))
+            scans, people.labels[owners], owners, np.array(search.folds)[owners], len(TASKS[task].classes)
         )
         backbone = fetch_backbone(settings.architecture) if "backbone" in params else None
         trainer = Trainer(data, settings, seed=0, backbone=backbone)
@@ -92,3 +95,40 @@ def fresh_phantom(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fresh")
     phantom(folder, per_class=6, effect=4, voxel_size=10, seed=1)
     return folder
+
+
+@pytest.fixture(scope="session")
+def people(imported_once):
+    """The subjects of ad_nc on each side of the test line."""
+    from adtune.tasks import TASKS
+    from adtune.workspace.cohorts.store import load_cohort
+    from adtune.workspace.root import open_workspace
+
+    cohort = load_cohort(open_workspace(imported_once))
+    return {split: cohort.task(TASKS["ad_nc"], split) for split in ("cv", "test")}
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def write(rows):
+        """A plain table of (subject, diagnosis, path) rows."""
+        path = tmp_path / "table.csv"
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([("subject", "diagnosis", "path"), *rows])
+        return path
+
+    return write
+
+
+@pytest.fixture
+def disguised(tmp_path):
+    import nibabel
+
+    def copy(source):
+        """The same scan with another gain, axis order, format and name."""
+        image = nibabel.load(source).as_reoriented([[1, -1], [2, 1], [0, -1]])
+        path = tmp_path / "disguised.mgz"
+        nibabel.MGHImage(image.get_fdata(dtype=np.float32) * np.float32(3.7), image.affine).to_filename(path)
+        return path
+
+    return copy

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adtune.tasks import FOLDS
+from adtune.tasks import DEFAULT_FOLDS
 from adtune.training.data.fold_data import FoldData
 
 
@@ -16,5 +16,5 @@ def generated(count, shape, *, classes=2, effect=0.3, noise=0.1, seed=0, key="")
     scans = np.empty((count, *shape), dtype=np.float32)
     for scan, label in zip(scans, labels, strict=True):
         scan[:] = brain * (1 - effect * label * spot + noise * random.standard_normal(shape, np.float32))
-    folds = np.arange(count) // classes % FOLDS
+    folds = np.arange(count) // classes % DEFAULT_FOLDS
     return FoldData(scans, labels, np.arange(count), folds, classes, key)

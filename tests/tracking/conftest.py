@@ -9,6 +9,7 @@ import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
+from adtune.tasks import TASKS
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import search_folder, write_ledger
 from adtune.workspace.searches.records import SearchRecord, TrialRecord
@@ -70,7 +71,7 @@ def new_ledger(workspace):
         search = SearchRecord(
             name=name,
             id=f"id-of-{name}",
-            task="mci_nc",
+            task=TASKS["mci_nc"],
             space="quick",
             metric="auc",
             seed=0,

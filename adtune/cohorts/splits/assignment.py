@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from adtune.cohorts.records import CV, TEST, LabelledScan
 from adtune.errors import InputError
-from adtune.tasks import DIAGNOSES, FOLDS
+from adtune.tasks import DEFAULT_FOLDS, DIAGNOSES
 
 TEST_FRACTION = 0.2
 _SWAPS_PER_SUBJECT = 25
@@ -33,8 +33,8 @@ class SplitRule:
             raise InputError("Give --test-fraction or --cv-per-class, not both.")
         if self.test_fraction is not None and not 0 <= self.test_fraction < 1:
             raise InputError(f"--test-fraction must be at least 0 and below 1, not {self.test_fraction}.")
-        if self.cv_per_class is not None and self.cv_per_class < FOLDS:
-            raise InputError(f"--cv-per-class must be at least {FOLDS}, not {self.cv_per_class}.")
+        if self.cv_per_class is not None and self.cv_per_class < DEFAULT_FOLDS:
+            raise InputError(f"--cv-per-class must be at least {DEFAULT_FOLDS}, not {self.cv_per_class}.")
         if self.seed < 0:
             raise InputError(f"--seed must not be negative, and is {self.seed}.")
 
@@ -61,16 +61,17 @@ def assign_folds(
     """Each subject's validation fold, (S,). Every fold gets its share of every class."""
     labels = np.asarray(labels)
     classes, counts = np.unique(labels, return_counts=True)
-    if len(classes) < 2 or counts.min() < FOLDS:
+    if len(classes) < 2 or counts.min() < DEFAULT_FOLDS:
         raise InputError(
-            f"{FOLDS}-fold cross-validation needs at least {FOLDS} subjects in each class outside the test "
-            f"set, and the classes have {', '.join(map(str, counts)) or 'none'}. Import more subjects."
+            f"{DEFAULT_FOLDS}-fold cross-validation needs at least {DEFAULT_FOLDS} subjects in each class "
+            f"outside the test set, and the classes have {', '.join(map(str, counts)) or 'none'}. "
+            "Import more subjects."
         )
     random = np.random.default_rng(seed)
     traits = _traits(ages, sexes, sites)
     assigned = np.empty(len(labels), np.int64)
     # One round of dealing runs through all the classes, so that the folds' sizes differ by one at most.
-    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % FOLDS
+    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % DEFAULT_FOLDS
     for label in classes:
         members = labels == label
         groups = random.permutation(assigned[members])

@@ -27,12 +27,12 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
         values["other_searches"] = summary.other_searches
         if nested := nested_scores(ledger):
             values |= _scores("nested_", nested)
-    fixed = {name: getattr(search, name) for name in ("task", "space", "metric", "seed", "prune", "cohort")}
+    fixed = {name: getattr(search, name) for name in ("space", "metric", "seed", "prune", "cohort")}
     return Content(
         key="search",
         name=run_name(search),
         status=status,
-        params=as_text(fixed | {"subjects": len(search.subjects)}),
+        params=as_text({"task": search.task.name} | fixed | {"subjects": len(search.subjects)}),
         tags=tags,
         points=points_at(len(trials), values),
         started=search.started,

@@ -37,7 +37,7 @@ def run_name(search: SearchRecord, part: str = "") -> str:
 def search_tags(search: SearchRecord) -> dict[str, str]:
     return {
         "adtune.search": search.name,
-        "adtune.task": search.task,
+        "adtune.task": search.task.name,
         "adtune.data": "synthetic" if search.synthetic else "real",
     }
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from adtune.cohorts.records import TaskCohort
 from adtune.cohorts.splits.assignment import assign_folds
 from adtune.errors import InputError
-from adtune.tasks import classes_of
+from adtune.tasks import Task
 from adtune.tuning.search.controller import DEFAULT_TRIALS
 from adtune.tuning.space.dimensions import Space
-from adtune.tuning.space.files import edition_of, is_shipped
+from adtune.tuning.space.files import is_shipped
 from adtune.tuning.space.syntax import written
 from adtune.workspace.cohorts.store import StoredCohort
 from adtune.workspace.root import PathLike
@@ -27,10 +27,10 @@ _PACKAGES = ("adtune", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlf
 
 
 def new_record(
-    name: str, cohort: StoredCohort, task: str, space: Space, *, metric: str, seed: int, prune: bool
+    name: str, cohort: StoredCohort, task: Task, space: Space, *, metric: str, seed: int, prune: bool
 ) -> SearchRecord:
     subjects = cohort.task(task, "cv")
-    for label, diagnosis in enumerate(classes_of(task)):
+    for label, diagnosis in enumerate(task.classes):
         if label not in subjects.labels:
             raise InputError(
                 f"The cohort has no {diagnosis} subject for cross-validation. Choose a --task without them."
@@ -40,7 +40,6 @@ def new_record(
         id=uuid.uuid4().hex,
         task=task,
         space=space.name,
-        edition=edition_of(space.name),
         metric=metric,
         seed=seed,
         cohort=cohort.fingerprint,
@@ -65,7 +64,7 @@ def kept_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
     if not (is_shipped(space) and (folder / "search.json").exists()):
         return None
     search = Ledger(folder).search
-    return search.definition if search.space == space and search.edition != edition_of(space) else None
+    return search.definition if search.space == space else None
 
 
 @contextmanager
@@ -100,7 +99,8 @@ def continuing(
 
 def _differences(stored: SearchRecord, wanted: SearchRecord) -> list[str]:
     before, now = (
-        {"task": each.task, "metric": each.metric, "seed": each.seed, "pruning": each.prune} | each.definition
+        {"task": each.task.name, "metric": each.metric, "seed": each.seed, "pruning": each.prune}
+        | each.definition
         for each in (stored, wanted)
     )
     lines = [

@@ -1,6 +1,5 @@
 """Finding and reading search-space files."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -31,12 +30,6 @@ def is_shipped(space: PathLike) -> bool:
     return str(space) in shipped_spaces()
 
 
-def edition_of(space: PathLike) -> str:
-    """Tells one version of a shipped space from another. Empty for any other space."""
-    path = shipped_spaces().get(str(space))
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path else ""
-
-
 def load_space(
     space: PathLike,
     task: str,
@@ -46,7 +39,7 @@ def load_space(
 ) -> Space:
     """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it.
 
-    ``kept`` is a stored definition, which takes the place of the file's keys and first trials.
+    ``kept`` is a stored definition, which takes the place of the file's keys.
     """
     shipped = shipped_spaces()
     path = shipped.get(str(space), Path(space).expanduser())
@@ -61,7 +54,7 @@ def load_space(
     except InputError as error:
         raise InputError(f"{space}: {error}") from None
     if kept is not None:
-        loaded = replace(loaded, dimensions=parse_dimensions(kept), first_trials=())
+        loaded = replace(loaded, dimensions=parse_dimensions(kept))
     try:
         return overridden(loaded, {key: _form(value) for key, value in (overrides or {}).items()})
     except InputError as error:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from adtune.errors import InputError, suggestion
 from adtune.keys import Key, Value
 from adtune.settings import KEYS, key_named
-from adtune.tasks import classes_of
+from adtune.tasks import builtin_task
 from adtune.tuning.space.dimensions import Choice, Dimension, Dimensions, Range, Space, occurrences
 from adtune.workspace.searches.records import Params
 
@@ -22,7 +22,7 @@ def parse_space(content: object, task: str, name: str = "") -> Space:
     by_task = _mapping(common.pop("tasks", None) or {}, "'tasks'", "ad_nc: {depth: 4}")
     spaces = {}
     for each in {task: None} | by_task:
-        classes_of(each)
+        builtin_task(each)
         own = _mapping(by_task.get(each) or {}, f"'{each}'", "depth: 4")
         spaces[each] = _parse_one(common | own, name)
     return spaces[task]

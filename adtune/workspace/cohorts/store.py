@@ -24,7 +24,7 @@ from adtune.cohorts.identity.duplicates import SIGNATURE_SHAPE
 from adtune.cohorts.records import CV, TEST, Note, ScanRecord, TaskCohort, task_cohort
 from adtune.cohorts.splits.leakage import History
 from adtune.cohorts.tables.subject_ids import ADNI_ID, subject_key
-from adtune.tasks import DIAGNOSES
+from adtune.tasks import DIAGNOSES, Task
 from adtune.workspace.arrays import read_array, read_arrays
 from adtune.workspace.cohorts.index import (
     all_fingerprints,
@@ -85,7 +85,7 @@ class StoredCohort:
             describe(preparation.recipe)
         return preparation
 
-    def task(self, task: str, split: str) -> TaskCohort[ScanRecord]:
+    def task(self, task: Task, split: str) -> TaskCohort[ScanRecord]:
         return task_cohort((scan for scan in self.scans if scan.split == split), task)
 
     def path(self, record: ScanRecord) -> Path:

@@ -1,6 +1,7 @@
 """A search on disk. Everything else about a search can be rebuilt from here.
 
-searches/NAME/search.json               the SearchRecord
+searches/NAME/search.json               the SearchRecord, with its task by name
+              task.json                 the Task; without this file, it is the built-in one of that name
               trials/7.json             a TrialRecord; a trial has ended once this exists
               trials/7.npy              its out-of-fold probabilities, (epochs, subjects, classes)
               trials/7.safetensors      its folds' weights, while it leads and for good once it is tested
@@ -20,8 +21,10 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from adtune.errors import InputError, suggestion
+from adtune.tasks import TASKS, Task
 from adtune.workspace.arrays import read_array
 from adtune.workspace.files import RESTORE, DamagedFile, read_json, reading, replacing, write_json
 from adtune.workspace.root import Workspace
@@ -31,14 +34,14 @@ from adtune.workspace.searches.weights import Arrays, WeightsFile, save_arrays
 
 # In a trial's record, this says that its scores compare subjects within their folds.
 _WITHIN_FOLDS = "within_folds"
+_TASK = TypeAdapter(Task)
 _RERUN = "Restore it from a backup, or search again under another --name."
 
 
 class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with reading(folder / "search.json", f"{RESTORE} Or delete its folder, and with it the search."):
-            self.search = SearchRecord(**read_json(folder / "search.json"))
+        self.search = _read_search(folder)
         self._read: dict[int, TrialRecord] = {}
         self._pooled: set[int] = set()
 
@@ -208,6 +211,19 @@ class Ledger:
         return self.folder / "unfinished" / f"{number}{suffix}"
 
 
+def _read_search(folder: Path) -> SearchRecord:
+    remedy = f"{RESTORE} Or delete its folder, and with it the search."
+    with reading(folder / "search.json", remedy):
+        content = dict(read_json(folder / "search.json"))
+        content.pop("edition", None)  # adtune 0.3.0 stored a digest of the shipped space.
+        task = TASKS.get(content["task"])
+        if task is None or (folder / "task.json").exists():
+            with reading(folder / "task.json", remedy):
+                task = _TASK.validate_json((folder / "task.json").read_bytes())
+        content["task"] = task
+        return SearchRecord(**content)
+
+
 def _save_array(path: Path, array: np.ndarray) -> None:
     content = io.BytesIO()  # NumPy's own writing to a file does not say that the disk is full.
     np.save(content, array)
@@ -229,7 +245,8 @@ def search_folder(workspace: Workspace, name: str) -> Path:
 
 def write_ledger(folder: Path, search: SearchRecord) -> Ledger:
     """Start a ledger, or replace the record of the one that is there."""
-    write_json(folder / "search.json", asdict(search))
+    write_json(folder / "task.json", asdict(search.task))
+    write_json(folder / "search.json", asdict(search) | {"task": search.task.name})
     return Ledger(folder)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from adtune.keys import Value
+from adtune.tasks import Task
 
 Params = dict[str, Value]
 State = Literal["complete", "pruned", "failed"]
@@ -21,7 +22,7 @@ class SearchRecord:
 
     name: str
     id: str
-    task: str
+    task: Task
     space: str
     metric: str
     seed: int
@@ -32,11 +33,14 @@ class SearchRecord:
     folds: list[int]
     trials: int | None
     started: float
-    edition: str = ""  # Of the space, if it is a shipped one
     last_run: float = 0.0
     prune: bool = True
     definition: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fold_count(self) -> int:
+        return max(self.folds) + 1
 
 
 @dataclass(frozen=True, kw_only=True)

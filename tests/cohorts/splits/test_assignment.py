@@ -7,6 +7,7 @@ from adtune.cohorts.phantom.generator import PAPERS_COUNTS, Phantom
 from adtune.cohorts.records import LabelledScan, task_cohort
 from adtune.cohorts.splits.assignment import SplitRule, assign_folds, draw_test_set
 from adtune.errors import InputError
+from adtune.tasks import TASKS
 
 SCANS = [
     LabelledScan(s.subject, s.diagnosis, "", s.age, s.sex, s.site, "", "")
@@ -28,7 +29,7 @@ def test_folds_share_every_class_evenly(counts, seed):
 
 
 def test_folds_are_alike_in_age_sex_and_site_and_differ_by_seed():
-    cohort = task_cohort(SCANS, "ad_nc")
+    cohort = task_cohort(SCANS, TASKS["ad_nc"])
     folds, other = (
         assign_folds(cohort.labels, cohort.ages, cohort.sexes, cohort.sites, seed=s) for s in (0, 1)
     )
@@ -63,8 +64,8 @@ def test_a_growing_cohort_keeps_its_sides_and_its_fraction():
 def test_a_converter_counts_once_a_task_by_their_first_fitting_visit():
     visits = [("a", "NC"), ("a", "MCI"), ("a", "MCI"), ("a", "AD"), ("b", "AD")]
     scans = [LabelledScan(who, label, "", None, "", "", str(n), "") for n, (who, label) in enumerate(visits)]
-    cohort = task_cohort(scans, "ad_mci")
+    cohort = task_cohort(scans, TASKS["ad_mci"])
     assert (cohort.subjects, cohort.labels.tolist()) == (("a", "b"), [1, 0])
     assert [scan.source for scan in cohort.scans] == ["1", "2", "4"]
     assert cohort.scan_subjects.tolist() == [0, 0, 1]
-    assert [scan.source for scan in task_cohort(scans, "ad_nc").scans] == ["0", "4"]
+    assert [scan.source for scan in task_cohort(scans, TASKS["ad_nc"]).scans] == ["0", "4"]

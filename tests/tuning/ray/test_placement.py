@@ -8,6 +8,7 @@ import pytest
 
 from adtune.errors import InputError
 from adtune.settings import Filter
+from adtune.tasks import TASKS
 from adtune.tuning.ray.object_store import Stores
 from adtune.tuning.ray.placement import Dispatcher
 from adtune.tuning.resources import GB, Compute, Node
@@ -31,7 +32,7 @@ def dispatch(imported_once, tmp_path, monkeypatch, request):
         monkeypatch.setattr("adtune.tuning.ray.placement.live_nodes", lambda: [Node("node", cpus, 0, memory)])
         space = parse_space({"depth": 2, "dropout": {"low": 0, "high": 0.5}, "trials": trials}, "ad_nc")
         plan = Plan(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
-        record = new_record("study", plan.cohort, "ad_nc", space, metric="auc", seed=0, prune=False)
+        record = new_record("study", plan.cohort, TASKS["ad_nc"], space, metric="auc", seed=0, prune=False)
         problem, scans = inputs_of(record, plan)
         stores = Stores(problem, scans, {}, 1)
         request.addfinalizer(stores.close)

@@ -8,6 +8,7 @@ import pytest
 
 from adtune.errors import InputError, RunError
 from adtune.metrics import score
+from adtune.tasks import TASKS
 from adtune.tuning.nested import inner_records
 from adtune.tuning.ray.trial import TrialRun, reason_for
 from adtune.tuning.run import Plan, inputs_of
@@ -34,7 +35,7 @@ def plan(imported_once):
 
 @pytest.fixture
 def record(plan):
-    return new_record("first", plan.cohort, "ad_nc", plan.space, metric="auc", seed=0, prune=True)
+    return new_record("first", plan.cohort, TASKS["ad_nc"], plan.space, metric="auc", seed=0, prune=True)
 
 
 def play(controller, value, **changes):
@@ -230,7 +231,7 @@ def test_a_budget_is_never_below_the_trials_that_have_ended(tmp_path, plan, reco
 def test_a_task_with_an_absent_class_is_refused(plan):
     cohort = replace(plan.cohort, scans=tuple(scan for scan in plan.cohort.scans if scan.diagnosis != "MCI"))
     with pytest.raises(InputError, match="no MCI subject"):
-        new_record("first", cohort, "ad_mci_nc", plan.space, metric="auc", seed=0, prune=True)
+        new_record("first", cohort, TASKS["ad_mci_nc"], plan.space, metric="auc", seed=0, prune=True)
 
 
 def test_an_inner_search_reaches_no_scan_of_its_outer_fold(plan, record):

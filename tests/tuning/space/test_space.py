@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from adtune.errors import InputError
 from adtune.settings import KEYS, Settings
-from adtune.tasks import TASKS, classes_of
+from adtune.tasks import TASKS
 from adtune.tuning.space.files import MAX_BYTES, load_space, shipped_spaces
 from adtune.tuning.space.syntax import parse_dimensions, written
 from adtune.tuning.space.validation import checked_points, idle_keys, with_possible_depths
@@ -159,7 +159,7 @@ def test_depths_adapt_to_a_small_grid_under_each_model(space_of):
 def test_shipped_spaces_run_at_full_size(name):
     for task in TASKS if name.startswith("paper") else ["ad_mci_nc"]:
         space = load_space(name, task)
-        assert idle_keys(space, checked_points(space, (79, 95, 69), len(classes_of(task)))) == []
+        assert idle_keys(space, checked_points(space, (79, 95, 69), len(TASKS[task].classes))) == []
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)

@@ -14,7 +14,15 @@ CACHES = [
     "baselines/*.npz",
     *(f"searches/*/{name}" for name in ("summary.json", "relevance-*", "report.html")),
 ]
-RECORDS = ["search.json", "trials/1.json", "trials/1.npy", "trials/1.safetensors", "tests/*", "external/*"]
+RECORDS = [
+    "search.json",
+    "task.json",
+    "trials/1.json",
+    "trials/1.npy",
+    "trials/1.safetensors",
+    "tests/*",
+    "external/*",
+]
 RECORDS = [f"searches/*/{name}" for name in (*RECORDS, "tracking.json", "unfinished/2.json", "nested/*.npy")]
 DAMAGE = {
     "half": lambda content: content[: len(content) // 2],

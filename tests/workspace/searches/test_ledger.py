@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from adtune.errors import InputError
+from adtune.tasks import TASKS
 from adtune.workspace.files import write_json
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import claiming, open_ledger, search_folder, write_ledger
@@ -12,8 +13,9 @@ from adtune.workspace.searches.records import Links, SearchRecord, TrialRecord
 
 def add_search(workspace, name, last_run=0.0):
     record = SearchRecord(
-        name=name, id=name, task="ad_nc", space="quick", metric="auc", seed=0, cohort="", synthetic=True,
-        subjects=["a", "b"], labels=[0, 1], folds=[0, 1], trials=12, started=0, last_run=last_run,
+        name=name, id=name, task=TASKS["ad_nc"], space="quick", metric="auc", seed=0, cohort="",
+        synthetic=True, subjects=["a", "b"], labels=[0, 1], folds=[0, 1], trials=12, started=0,
+        last_run=last_run,
     )  # fmt: skip
     return write_ledger(search_folder(workspace, name), record)
 
