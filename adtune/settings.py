@@ -6,10 +6,8 @@ from typing import Any
 
 from adtune.errors import InputError, suggestion
 from adtune.keys import Key, Kind, Value
+from adtune.training.families import FAMILIES
 
-_CNNS = ("model", ("cnn3d", "cnn2d"))
-_SLICED = ("model", ("cnn2d", "transfer"))
-_TRANSFER = ("model", ("transfer",))
 _STEPPED = ("schedule", ("step",))
 
 
@@ -45,28 +43,24 @@ class Filter:
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    model: str = _option("cnn3d cnn2d transfer", "A 3D CNN, a 2D CNN on slices, or a pretrained backbone")
-    block: str = _option(
-        "standard stride1 blur_learned blur_fixed residual", "The repeated block", only_with=_CNNS
-    )
-    block_norm: str = _option("batch group instance", "Normalisation inside a block", only_with=_CNNS)
-    feature_maps: int = _number(9, 1, 512, "Feature maps of the first block", only_with=_CNNS)
-    depth: int = _number(5, 1, 12, "Number of blocks", only_with=_CNNS)
-    growth: float = _number(1.0, 1, 2, "Factor on the feature maps from block to block", only_with=_CNNS)
+    model: str = _option(" ".join(FAMILIES), "A 3D CNN, a 2D CNN on slices, or a pretrained backbone")
+    block: str = _option("standard stride1 blur_learned blur_fixed residual", "The repeated block")
+    block_norm: str = _option("batch group instance", "Normalisation inside a block")
+    feature_maps: int = _number(9, 1, 512, "Feature maps of the first block")
+    depth: int = _number(5, 1, 12, "Number of blocks")
+    growth: float = _number(1.0, 1, 2, "Factor on the feature maps from block to block")
     widths: str = _key(
         "widths", "none", "Feature maps of each block, in place of feature_maps, depth and growth",
-        low=1, high=512, only_with=_CNNS,
+        low=1, high=512,
     )  # fmt: skip
-    backbone: str = _key("text", "legacy_xception", "A timm model's name", only_with=_TRANSFER)
-    weights: str = _key("text", "hub", "'hub', or a file of the backbone's weights", only_with=_TRANSFER)
+    backbone: str = _key("text", "legacy_xception", "A timm model's name")
+    weights: str = _key("text", "hub", "'hub', or a file of the backbone's weights")
     trained_stages: int = _number(
-        0, 0, 1000, "How many of the backbone's last stages are trained; the rest is frozen",
-        only_with=_TRANSFER,
-    )  # fmt: skip
+        0, 0, 1000, "How many of the backbone's last stages are trained; the rest is frozen"
+    )
     backbone_input: str = _option(
-        "pretrained unit", "Standardise slices as in pretraining, or leave them from 0 to 1",
-        only_with=_TRANSFER,
-    )  # fmt: skip
+        "pretrained unit", "Standardise slices as in pretraining, or leave them from 0 to 1"
+    )
     pooling: str = _option("flatten average", "How the last feature maps become a vector")
     dropout: float = _number(0.0, 0, 0.95, "Dropout before the dense layers")
     dense: str = _key("widths", "100-30", "Hidden dense layers", low=1, high=8192)
@@ -80,16 +74,15 @@ class Architecture:
 @dataclass(frozen=True, kw_only=True)
 class Input:
     normalisation: str = _option(
-        "scalar image", "Subtract the training folds' mean value, or their mean image", only_with=_CNNS
+        "scalar image", "Subtract the training folds' mean value, or their mean image"
     )
     emphasis: float = _number(
-        0.0, 0, 4, "Weight each voxel by this power of how much the classes differ there in training",
-        only_with=_CNNS,
-    )  # fmt: skip
-    slice_axis: str = _option("axial coronal sagittal", "The plane of the slices", only_with=_SLICED)
-    slice_start: float = _number(0.0, 0, 1, "First slice, as a fraction of the axis", only_with=_SLICED)
-    slice_stop: float = _number(1.0, 0, 1, "End of the slices, as a fraction of the axis", only_with=_SLICED)
-    slice_step: int = _number(1, 1, 512, "Take every nth slice", only_with=_SLICED)
+        0.0, 0, 4, "Weight each voxel by this power of how much the classes differ there in training"
+    )
+    slice_axis: str = _option("axial coronal sagittal", "The plane of the slices")
+    slice_start: float = _number(0.0, 0, 1, "First slice, as a fraction of the axis")
+    slice_stop: float = _number(1.0, 0, 1, "End of the slices, as a fraction of the axis")
+    slice_step: int = _number(1, 1, 512, "Take every nth slice")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,11 +142,14 @@ class Settings:
 
 _PARTS: dict[str, Any] = {part.name: part.type for part in fields(Settings)}
 
-KEYS = {
-    each.name: Key(name=each.name, default=getattr(part, each.name), **each.metadata)
-    for part in _PARTS.values()
-    for each in fields(part)
-}
+
+def _key_of(each: Any) -> Key:
+    models = tuple(model for model, family in FAMILIES.items() if each.name in family.keys)
+    rule: Any = {"only_with": ("model", models)} if models else {}
+    return Key(name=each.name, default=each.default, **each.metadata, **rule)
+
+
+KEYS = {each.name: _key_of(each) for part in _PARTS.values() for each in fields(part)}
 
 
 def key_named(name: str) -> Key:

@@ -19,3 +19,11 @@ def fold_weights(shape: Sequence[int], generators: Sequence[torch.Generator]) ->
     for weight, generator in zip(weights, generators, strict=True):
         glorot_(weight, generator)
     return nn.Parameter(weights)
+
+
+def initialise_convolutions(module: nn.Module, generator: torch.Generator) -> None:
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d):
+            glorot_(layer.weight, generator)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)

@@ -1,10 +1,15 @@
 """The widths and shapes that a description implies. Nothing here needs torch."""
 
-import math
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 from adtune.keys import widths_of
-from adtune.settings import Architecture, Input, Settings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from adtune.settings import Architecture, Input, Settings
 
 Shape = tuple[int, ...]
 
@@ -18,24 +23,33 @@ class BlockLayout(NamedTuple):
     shape: Shape
 
 
+class SampleLayout:
+    """A scan gives ``count`` samples of ``shape``: itself, or the slices that ``slicing`` selects."""
+
+    def __init__(self, scan_shape: Shape, slicing: Input | None) -> None:
+        self.scan_shape, self.shape, self.count, self.axis = scan_shape, scan_shape, 1, None
+        if slicing is not None:
+            self.axis = axis = _AXES[slicing.slice_axis]
+            size = scan_shape[axis]
+            self._span = (
+                round(slicing.slice_start * size),
+                round(slicing.slice_stop * size),
+                slicing.slice_step,
+            )
+            self.shape, self.count = (*scan_shape[:axis], *scan_shape[axis + 1 :]), len(range(*self._span))
+
+    def samples(self, scans: Tensor) -> Tensor:
+        """A view of (N, X, Y, Z) as (N, count, *shape)."""
+        return scans[:, None] if self.axis is None else scans.movedim(self.axis + 1, 1)[:, slice(*self._span)]
+
+
 def is_fused(architecture: Architecture) -> bool:
-    """Whether the blocks run on the fused kernels."""
     return architecture.model == "cnn3d" and architecture.block == "standard"
 
 
-def slicing(spec: Input, shape: Shape) -> tuple[int, range]:
-    """The axis that slices are taken along, and their positions on it."""
-    axis = _AXES[spec.slice_axis]
-    start, stop = round(spec.slice_start * shape[axis]), round(spec.slice_stop * shape[axis])
-    return axis, range(start, stop, spec.slice_step)
-
-
 def sample_layout(settings: Settings, shape: Shape) -> tuple[int, Shape]:
-    """How many samples a scan gives, and their shape: itself, or its slices."""
-    if settings.architecture.model == "cnn3d":
-        return 1, tuple(shape)
-    axis, positions = slicing(settings.input, shape)
-    return len(positions), (*shape[:axis], *shape[axis + 1 :])
+    layout = SampleLayout(shape, None if settings.architecture.model == "cnn3d" else settings.input)
+    return layout.count, layout.shape
 
 
 def block_layouts(architecture: Architecture, shape: Shape) -> list[BlockLayout]:
@@ -43,28 +57,19 @@ def block_layouts(architecture: Architecture, shape: Shape) -> list[BlockLayout]
     widths = widths_of(architecture.widths) or [
         round(architecture.feature_maps * architecture.growth**level) for level in range(architecture.depth)
     ]
+    rounds_up = len(shape) == 2 or architecture.block.startswith("blur")
     layouts, channels_in = [], 1
     for channels in widths:
-        reduced = tuple(_reduce(size, architecture) for size in shape)
+        reduced = tuple(
+            size - 1 if architecture.block == "stride1" else (size + rounds_up) // 2 for size in shape
+        )
         layouts.append(BlockLayout(channels_in, channels, shape, reduced))
         channels_in, shape = channels, reduced
     return layouts
 
 
-def feature_count(architecture: Architecture, last: BlockLayout) -> int:
-    """The length of the vector that a CNN's dense layers receive."""
-    return last.channels * (math.prod(last.shape) if architecture.pooling == "flatten" else 1)
-
-
 def dense_sizes(architecture: Architecture, features: int, classes: int) -> tuple[int, ...]:
     return features, *widths_of(architecture.dense), 1 if architecture.output == "sigmoid" else classes
-
-
-def _reduce(size: int, architecture: Architecture) -> int:
-    if architecture.block == "stride1":
-        return size - 1
-    rounds_up = architecture.model == "cnn2d" or architecture.block.startswith("blur")
-    return (size + rounds_up) // 2
 
 
 def norm_groups(block_norm: str, channels: int) -> int:

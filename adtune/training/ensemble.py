@@ -7,16 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adtune.kernels import reference
 from adtune.kernels.engine import choose_engine
-from adtune.models.backbone import build_backbone
-from adtune.models.layout import Shape, sample_layout
-from adtune.models.network import Network
+from adtune.models.layout import Shape
 from adtune.settings import Settings
 from adtune.training.data.device_cache import shared_tensor
-from adtune.training.data.feeds import BackboneFeed, Feed, cnn_feed, samples_of
-from adtune.training.data.normalisation import Normalisation
+from adtune.training.data.feeds import Feed
 from adtune.training.data.sample_buffer import SampleBuffer
+from adtune.training.families import FAMILIES
 
 _CPU = torch.device("cpu")
 
@@ -27,35 +24,19 @@ class Ensemble:
     def __init__(
         self, settings: Settings, shape: Shape, classes: int, weights: Mapping[str, np.ndarray]
     ) -> None:
-        self._settings = settings
         parts: dict[str, dict[str, Tensor]] = {}
         for key, value in weights.items():
             part, _, name = key.partition(".")
             parts.setdefault(part, {})[name] = shared_tensor(value)
-        folds = [parts[f"fold{fold}"] for fold in range(sum(part.startswith("fold") for part in parts))]
-
-        sample_shape = sample_layout(settings, shape)[1]
-        backbone = None
-        self._feeds: list[Feed]  # One for each fold, or one for all
-        if settings.architecture.model == "transfer":
-            backbone = build_backbone(settings.architecture, sample_shape, None)
-            backbone.frozen.load_state_dict(parts["frozen"])
-            self._feeds = [BackboneFeed(backbone.frozen, mixed=False)]
-        else:
-            fitted = Normalisation(**parts["input"])
-            # The reference feed is the one that is differentiable in the scan.
-            self._feeds = [
-                cnn_feed(settings, shape, fitted.of([fold], _CPU), reference) for fold in range(len(folds))
-            ]
-
+        self._family = FAMILIES[settings.architecture.model](settings, shape)
+        self._feeds = self._family.prediction_feeds(parts)
         engine = choose_engine("fused", _CPU)
         self._networks = []
-        for state in folds:
+        for fold in range(sum(part.startswith("fold") for part in parts)):
             with torch.device("meta"):  # No memory is taken for starting weights.
-                network = Network(
-                    settings.architecture, sample_shape, classes, seeds=[0], engine=engine, backbone=backbone
-                )
-            network.adopt_state(state)
+                network = self._family.network(classes, [0], engine)
+            state = {name: parts[f"fold{fold}"][name][None] for name in network.state_dict()}
+            network.load_state_dict(state, assign=True)
             self._networks.append(network.eval().requires_grad_(False))
 
     def probabilities(self, scans: np.ndarray) -> np.ndarray:
@@ -67,7 +48,7 @@ class Ensemble:
         """(folds, N, samples per scan, classes)."""
         scored = []
         for scan in scans:
-            samples = samples_of(shared_tensor(np.asarray(scan, np.float32))[None], self._settings)
+            samples = self._family.samples(shared_tensor(np.asarray(scan, np.float32))[None])
             inputs = cycle(_whole_scan(feed, samples) for feed in self._feeds)
             logits = [network(x) for network, x in zip(self._networks, inputs, strict=False)]
             scored.append(torch.cat(logits).softmax(-1))
@@ -76,7 +57,7 @@ class Ensemble:
     def logits(self, scans: Tensor, fold: int) -> Tensor:
         """One fold's (N, classes), averaged over slices, and differentiable in ``scans``."""
         network, feed = self._networks[fold], self._feeds[fold % len(self._feeds)]
-        inputs = (_whole_scan(feed, samples_of(scan[None], self._settings)) for scan in scans)
+        inputs = (_whole_scan(feed, self._family.samples(scan[None])) for scan in scans)
         return torch.cat([network(x).mean(1) for x in inputs])
 
 

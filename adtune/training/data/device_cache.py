@@ -1,26 +1,32 @@
-"""What a process keeps of its cohort from trial to trial: device copies and frozen features."""
+"""What a process caches of its cohort from trial to trial: device copies and frozen features."""
 
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Kept = TypeVar("Kept")
+from adtune.training.data.fold_data import FoldData
 
-_kept: dict[str, tuple[Hashable, Any]] = {}
+_cache: dict[str, tuple[Hashable, Tensor]] = {}
 
 
-def keep(slot: str, content: str, details: Hashable, make: Callable[[], Kept]) -> Kept:
-    """One value a slot, made again when the key changes. Content without a name is never kept."""
+def cached(slot: str, content: str, details: Hashable, make: Callable[[], Tensor]) -> Tensor:
+    """One tensor a slot, made again when the key changes. Content without a name is never cached."""
     if not content:
         return make()
-    if slot not in _kept or _kept[slot][0] != (content, details):
-        _kept.pop(slot, None)  # Frees its memory before the successor takes any.
-        _kept[slot] = (content, details), make()
-    return _kept[slot][1]
+    if slot not in _cache or _cache[slot][0] != (content, details):
+        _cache.pop(slot, None)  # Frees its memory before the successor takes any.
+        _cache[slot] = (content, details), make()
+    return _cache[slot][1]
+
+
+def cached_scans(data: FoldData, device: torch.device, spare_bytes: int) -> Tensor:
+    # A CPU has no copy to cache, and its view would pin the last trial's cohort in Ray's store.
+    name = "" if device.type == "cpu" else data.key
+    place = device, data.scans.nbytes <= spare_bytes
+    return cached("scans", name, place, lambda: to_device(shared_tensor(data.scans), device, spare_bytes))
 
 
 def shared_tensor(array: np.ndarray) -> Tensor:
@@ -30,6 +36,6 @@ def shared_tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.asarray(array))
 
 
-def placed(samples: Tensor, device: torch.device, room: int) -> Tensor:
-    """On the device if ``room`` bytes allow; else they stay on the host, to be streamed."""
-    return samples.to(device) if samples.nbytes <= room else samples
+def to_device(samples: Tensor, device: torch.device, spare_bytes: int) -> Tensor:
+    """On the device if they fit; else they stay on the host, to be streamed."""
+    return samples.to(device) if samples.nbytes <= spare_bytes else samples

@@ -8,25 +8,15 @@ from torch import Tensor, nn
 
 from adtune.kernels.engine import Engine
 from adtune.kernels.reference import warped
-from adtune.models.layout import Shape, slicing
+from adtune.models.layout import SampleLayout
 from adtune.models.precision import mixed_precision
-from adtune.settings import Input, Settings
 from adtune.training.data.normalisation import Normalisation
 from adtune.training.data.sample_buffer import SampleBuffer
 
 
 class Feed(Protocol):
     def __call__(self, buffer: SampleBuffer, rows: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
-        """The input (F, B, C, ...) for the fields of a ``plan.Batch``."""
-
-
-def samples_of(scans: Tensor, settings: Settings) -> Tensor:
-    """(N, X, Y, Z) as (N, 1, X, Y, Z) or (N, slices, H, W); a view, except for a backbone."""
-    if settings.architecture.model == "cnn3d":
-        return scans[:, None]
-    if settings.architecture.model == "cnn2d":
-        return _slices(scans, settings.input)
-    return torch.stack([_slices(_eight_bit(scan)[None], settings.input)[0] for scan in scans])
+        """The input (F, B, C, ...) for the fields of a ``Batch``."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +58,13 @@ class BackboneFeed:
             return self.frozen(slices[:, None])
 
 
-def cnn_feed(settings: Settings, shape: Shape, normalisation: Normalisation, engine: Engine) -> Feed:
-    if settings.architecture.model == "cnn3d":
+def normalised_feed(layout: SampleLayout, normalisation: Normalisation, engine: Engine) -> Feed:
+    if layout.axis is None:
         return VolumeFeed(engine, normalisation)
-    centre = _slices(normalisation.centre.expand(-1, *shape), settings.input)
+    centre = layout.samples(normalisation.centre.expand(-1, *layout.scan_shape))
     scale = normalisation.scale[:, None, None, None].expand(*centre.shape[:2], 1, 1)
     if normalisation.emphasis is not None:
-        scale = scale * _slices(normalisation.emphasis, settings.input)
+        scale = scale * layout.samples(normalisation.emphasis)
     return SliceFeed(centre.contiguous(), scale.contiguous())
 
 
@@ -87,16 +77,3 @@ def _augmented(slices: Tensor, gain: Tensor, warp: Tensor | None) -> Tensor:
     if warp is not None:
         slices = warped(slices.flatten(0, 1), warp.flatten(0, 1)).unflatten(0, gain.shape)
     return slices * gain[..., None, None]
-
-
-def _slices(volumes: Tensor, spec: Input) -> Tensor:
-    axis, positions = slicing(spec, volumes.shape[1:])
-    return volumes.movedim(axis + 1, 1)[:, positions.start : positions.stop : positions.step]
-
-
-def _eight_bit(scan: Tensor) -> Tensor:
-    """Whole numbers from 0 to 255 at the scan's maximum. Gradients pass the rounding unchanged."""
-    levels = scan.clamp_min(0) * (255 / scan.detach().max().clamp_min(1e-12))
-    if scan.requires_grad:
-        return levels + (levels.round() - levels).detach()
-    return levels.round().to(torch.uint8)

@@ -15,7 +15,7 @@ class FoldData:
     subjects: np.ndarray  # (N,) equal for the scans of one subject
     folds: np.ndarray  # (N,) the fold that holds the scan out
     classes: int
-    key: str = ""  # Names the content of ``scans``, so that what follows from it is kept between trials
+    key: str = ""  # Names the content of ``scans``, so that what follows from it is cached between trials
 
     @property
     def fold_count(self) -> int:

@@ -23,7 +23,7 @@ class Normalisation:
     def parts(self) -> dict[str, Tensor]:
         return {name: part for name, part in vars(self).items() if part is not None}
 
-    def of(self, folds: Sequence[int], device: torch.device) -> "Normalisation":
+    def of(self, folds: Sequence[int], device: torch.device | str) -> "Normalisation":
         return Normalisation(**{name: part[list(folds)].to(device) for name, part in self.parts.items()})
 
 

@@ -43,11 +43,11 @@ class TrialRun:
         )
         if snapshot is not None:
             self.trainer.restore(snapshot)
-        self._turns, self._epochs = self.trainer.turns(), self.trainer.epochs()
+        self._fold_epochs, self._epochs = self.trainer.fold_epochs(), self.trainer.epochs()
 
     def advance(self) -> Outcome | TurnReport:
-        if turn := next(self._turns, None):
-            return TurnReport(fold=turn[0] + 1, epoch=turn[1], epochs=self._planned)
+        if position := next(self._fold_epochs, None):
+            return TurnReport(fold=position[0] + 1, epoch=position[1], epochs=self._planned)
         problem, epoch = self._problem, next(self._epochs)
         # Scored at the precision that is stored, so that the ledger's predictions give the same score.
         predictions = by_subject(epoch.probabilities, problem.scan_subjects).astype(np.float32)
