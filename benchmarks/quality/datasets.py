@@ -16,14 +16,14 @@ from adtune.cohorts.phantom.generator import Phantom
 from adtune.cohorts.spatial.anatomy import brain_mask
 from adtune.cohorts.splits.assignment import assign_folds
 from adtune.kernels.engine import choose_engine
-from adtune.models.network import Network
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.preprocessing.intensity import foreground, scale_intensity
-from adtune.tasks import DEFAULT_FOLDS, TASKS
+from adtune.tasks import TASKS
 from adtune.training.data.feeds import VolumeFeed
 from adtune.training.data.fold_data import FoldData
 from adtune.training.data.normalisation import fit_normalisation
 from adtune.training.data.sample_buffer import SampleBuffer
+from adtune.training.families.cnn3d import Cnn3d
 
 
 @dataclass(frozen=True)
@@ -68,26 +68,20 @@ class Dataset:
     def fresh_scores(self, settings, weights, device):
         """Of a 3D CNN's fold ensemble. ``Ensemble`` gives the same, but a scan at a time on a CPU."""
         data, fresh = self.fold_data(settings), self.scans[len(self.folds) :]
-        engine = choose_engine("fused", torch.device(device))
-        network = Network(
-            settings.architecture, fresh.shape[1:], data.classes, seeds=range(DEFAULT_FOLDS), engine=engine
-        )
+        device, folds = torch.device(device), range(data.fold_count)
+        engine = choose_engine("fused", device)
+        network = Cnn3d(settings, fresh.shape[1:]).network(data.classes, folds, engine)
         for name, value in network.state_dict().items():
-            value.copy_(
-                torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in range(DEFAULT_FOLDS)]))
-            )
+            value.copy_(torch.tensor(np.stack([weights[f"fold{fold}.{name}"] for fold in folds])))
         network.to(device).eval()
-        device = torch.device(device)
-        feed = VolumeFeed(
-            engine, fit_normalisation(data.statistics, settings.input).of(range(DEFAULT_FOLDS), device)
-        )
+        feed = VolumeFeed(engine, fit_normalisation(data.statistics, settings.input).of(folds, device))
         probabilities = []
         with torch.no_grad():
             for start in range(0, len(fresh), 4):
                 batch = torch.tensor(
                     np.stack([apply_filter(each, settings.filter) for each in fresh[start:][:4]])
                 )
-                rows = torch.arange(len(batch), device=device).repeat(DEFAULT_FOLDS, 1)
+                rows = torch.arange(len(batch), device=device).repeat(len(folds), 1)
                 buffer = SampleBuffer(batch[:, None].to(device), device, rows.numel())
                 x = feed(buffer, rows, torch.ones_like(rows).float(), None)
                 probabilities.append(network(x).softmax(-1).mean(0))

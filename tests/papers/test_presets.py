@@ -7,11 +7,10 @@ import torch
 
 from adtune.kernels import reference
 from adtune.models.backbone import build_backbone
-from adtune.models.layout import sample_layout
-from adtune.models.network import Network
 from adtune.settings import Settings
 from adtune.tasks import TASKS
 from adtune.training.ensemble import Ensemble
+from adtune.training.families import FAMILIES
 from adtune.training.trainer import Trainer
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.files import load_space
@@ -67,15 +66,14 @@ def preset(space, task, **overrides):
 @pytest.mark.parametrize(("space", "task"), PRESETS)
 def test_shapes_and_parameter_counts(space, task):
     settings, classes = preset(space, task), len(TASKS[task].classes)
-    samples, shape = sample_layout(settings, GRID)
+    family = FAMILIES[settings.architecture.model](settings, GRID)
+    samples, shape = family.layout.count, family.layout.shape
     with torch.device("meta"):
         x, backbone = torch.empty(1, 2, 1, *shape), None
         if settings.architecture.model == "transfer":
             backbone = build_backbone(settings.architecture, shape, None)
             x = backbone.frozen(x[0])[None]
-        network = Network(
-            settings.architecture, shape, classes, seeds=[0], engine=reference, backbone=backbone
-        )
+        network = family.network(classes, [0], reference)
         shapes = []
         for block in [network.body] if backbone else getattr(network.body, "module", network.body):
             block.register_forward_hook(lambda _, __, y: shapes.append(y.shape[-len(shape) - 1 :]))
@@ -95,8 +93,7 @@ def test_shapes_and_parameter_counts(space, task):
 def test_the_order_of_layers(space, task, layers):
     """ELU and a max pool commute, so they may stand in either order."""
     settings = preset(space, task)
-    shape = sample_layout(settings, (8, 8, 8))[1]
-    network = Network(settings.architecture, shape, 2, seeds=[0], engine=reference)
+    network = FAMILIES[settings.architecture.model](settings, (8, 8, 8)).network(2, [0], reference)
     assert [type(layer).__name__ for layer in network.body.module[0]] == layers
 
 

@@ -88,7 +88,7 @@ def equivalence_checks(family):
     held = torch.cuda.memory_reserved()
     again = probabilities()
     growth = torch.cuda.memory_reserved() - held
-    no_room = data.fold_count * estimate(settings, SHAPE, data.classes, len(data.scans)).fold_bytes
+    no_room = estimate(settings, SHAPE, data.classes, len(data.scans), data.fold_count).together_bytes
     with nullcontext() if backbone else _full_precision():
         apart = _gap(probabilities(memory=1), probabilities())
     return [

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from adtune.tasks import DEFAULT_FOLDS
 from adtune.training.data.fold_data import FoldData
 
 
-def generated(count, shape, *, classes=2, effect=0.3, noise=0.1, seed=0, key=""):
+def generated(count, shape, *, classes=2, folds=5, effect=0.3, noise=0.1, seed=0, key=""):
     """A noisy ellipsoid on a flat background, with a spot that dims from class to class."""
     random = np.random.default_rng(seed)
     x, y, z = np.meshgrid(*(np.linspace(-1, 1, size, dtype=np.float32) for size in shape), indexing="ij")
@@ -16,5 +15,4 @@ def generated(count, shape, *, classes=2, effect=0.3, noise=0.1, seed=0, key="")
     scans = np.empty((count, *shape), dtype=np.float32)
     for scan, label in zip(scans, labels, strict=True):
         scan[:] = brain * (1 - effect * label * spot + noise * random.standard_normal(shape, np.float32))
-    folds = np.arange(count) // classes % DEFAULT_FOLDS
-    return FoldData(scans, labels, np.arange(count), folds, classes, key)
+    return FoldData(scans, labels, np.arange(count), np.arange(count) // classes % folds, classes, key)

@@ -1,14 +1,19 @@
+import gc
 import weakref
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
 
+from adtune.errors import RunError
 from adtune.gc_control import collection_paused
+from adtune.models.network import Network
 from adtune.settings import Settings
 from adtune.training.ensemble import Ensemble
-from adtune.training.trainer import Diverged, Trainer
+from adtune.training.fold_group import Diverged
+from adtune.training.trainer import Trainer
 from tests.support.volumes import generated
 
 SHAPE = (12, 14, 10)
@@ -156,23 +161,65 @@ def test_divergence_is_reported(data):
         last_epoch(data, settings_of(optimiser="sgd", learning_rate=1000, dense="64-64-64"))
 
 
-def test_what_is_kept_between_trials_follows_the_key_and_the_folds(data):
-    settings = settings_of(epochs=1, normalisation="image")
-    last_epoch(replace(data, key="first"), settings)
-    for other in (
-        replace(data, key="first", folds=data.folds[::-1].copy()),
-        replace(data, key="second", scans=data.scans[::-1].copy()),
-    ):
-        expected = last_epoch(replace(other, key=""), settings).probabilities
-        np.testing.assert_array_equal(last_epoch(other, settings).probabilities, expected)
+def test_sequential_folds_continue_from_the_last_finished_one(data):
+    settings = settings_of(**EVERYTHING)
+    whole, resumed = (Trainer(data, settings, seed=0, memory=1) for _ in range(2))
+    assert list(islice(whole.fold_epochs(), 3)) == [(0, 1), (0, 2), (1, 1)]
+    resumed.restore(whole.snapshot())
+    assert list(resumed.fold_epochs()) == [(fold, epoch) for fold in range(1, 5) for epoch in (1, 2)]
+    for expected, actual in zip(whole.epochs(), resumed.epochs(), strict=True):
+        np.testing.assert_array_equal(actual.probabilities, expected.probabilities)
+    np.testing.assert_equal(resumed.weights(), whole.weights())
 
 
-def test_a_closed_trial_on_a_cpu_lets_go_of_its_scans(data):
+@pytest.mark.parametrize("memory", [None, 1])
+def test_the_number_of_folds_is_the_datas(memory):
+    data, settings = generated(12, SHAPE, folds=3), settings_of()
+    trainer = Trainer(data, settings, seed=0, memory=memory)
+    assert list(trainer.epochs())[-1].losses.shape == (3,)
+    assert Ensemble(settings, SHAPE, 2, trainer.weights()).probabilities(data.scans[:1]).shape == (3, 1, 2)
+
+
+@pytest.fixture
+def torch_settings(monkeypatch):
+    """Reads the settings that a trainer changes, after giving them values that it does not use."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
+    yield lambda: (torch.get_num_threads(), torch.backends.cudnn.deterministic)
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("changes", [{}, {"model": "cnn2d", "batch_size": 16}])
+def test_closing_puts_torchs_settings_back(data, changes, torch_settings):
+    trainer = Trainer(data, settings_of(**changes), seed=0)
+    assert torch_settings() == (1, True)
+    trainer.threads = 2
+    next(trainer.epochs())
+    trainer.close()
+    assert torch_settings() == (3, False)
+
+
+def test_a_trainer_that_cannot_be_made_puts_torchs_settings_back(data, torch_settings):
+    with pytest.raises(RunError, match="pretrained weights"):
+        Trainer(data, settings_of(model="transfer"), seed=0)
+    assert torch_settings() == (3, False)
+
+
+@pytest.mark.parametrize("memory", [None, 1])
+def test_a_closed_trial_lets_go_of_its_networks_and_scans_without_a_collection(data, memory):
     own = replace(data, key="own", scans=data.scans.copy())
     scans = weakref.ref(own.scans)
-    trainer = Trainer(own, settings_of(epochs=1), seed=0)
-    list(trainer.epochs())
-    trainer.close()
     with collection_paused():
+        before = networks_alive()
+        trainer = Trainer(own, settings_of(), seed=0, memory=memory)
+        next(trainer.fold_epochs() if memory else trainer.epochs())
+        assert networks_alive() == before + 1
+        trainer.close()
+        assert networks_alive() == before
         del own, trainer
         assert scans() is None
+
+
+def networks_alive():
+    return sum(type(each) is Network for each in gc.get_objects())

@@ -6,8 +6,9 @@ from adtune.kernels.reference import warped
 from adtune.models.head import dropout
 from adtune.settings import Augmentation, Optimisation, Settings
 from adtune.training.data.augmentation import random_warps
-from adtune.training.data.batches import plan_epoch
+from adtune.training.data.batches import epoch_batches
 from adtune.training.data.fold_data import FoldData
+from adtune.training.families import FAMILIES
 from adtune.training.optimiser import Optimiser, learning_rate
 
 
@@ -19,18 +20,23 @@ def uneven_data(seed):
     return FoldData(scans, (subjects < 10).astype(int), subjects, subjects % 5, 2)
 
 
+def batches_of(data, settings, folds, **options):
+    layout = FAMILIES[settings.architecture.model](settings, data.scans.shape[1:]).layout
+    return epoch_batches(data, settings, layout, folds, **options)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_an_epoch_has_every_training_sample_and_no_other(seed):
     data = uneven_data(seed)
     model, per_scan = [("cnn3d", 1), ("cnn2d", 3)][seed % 2]
     settings = Settings.from_params({"model": model, "batch_size": seed + 1})
-    rows = plan_epoch(data, settings, range(5), seed=seed, epoch=1).rows
+    rows = batches_of(data, settings, range(5), seed=seed, epoch=1).rows
     for fold in range(5):
         counts = np.bincount(rows[:, fold].flatten(), minlength=len(data.scans) * per_scan)
         counts = counts.reshape(-1, per_scan)
         assert not counts[data.folds == fold].any()
         assert set(counts[data.folds != fold].flat) <= {1, 2}
-    assert not torch.equal(plan_epoch(data, settings, range(5), seed=seed, epoch=2).rows, rows)
+    assert not torch.equal(batches_of(data, settings, range(5), seed=seed, epoch=2).rows, rows)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -47,7 +53,7 @@ def test_classes_weigh_the_same_and_so_do_their_subjects(seed):
 def test_stratified_batches_hold_the_same_samples_with_each_class_spread_evenly(seed):
     data, model = uneven_data(seed), ("cnn3d", "cnn2d")[seed % 2]
     shuffled, stratified = (
-        plan_epoch(data, Settings.from_params({"model": model, "batches": order}), [1], seed=seed, epoch=1)
+        batches_of(data, Settings.from_params({"model": model, "batches": order}), [1], seed=seed, epoch=1)
         for order in ("shuffled", "stratified")
     )
     assert sorted(stratified.rows.flatten()) == sorted(shuffled.rows.flatten())

@@ -11,6 +11,7 @@ from adtune.settings import Architecture, Settings
 from adtune.training.data.feeds import BackboneFeed
 from adtune.training.ensemble import Ensemble
 from adtune.training.trainer import Trainer
+from tests.support.gpu_paths import untrained_backbone
 from tests.support.volumes import generated
 
 timm = pytest.importorskip("timm")
@@ -71,6 +72,22 @@ def test_frozen_features_are_computed_once(data, pretrained, monkeypatch):
         list(Trainer(replace(data, key="cohort"), settings, seed=0, backbone=pretrained).epochs())
     # Each trial also passes one scan through, to learn the features' size.
     assert sum(slices_seen) == (10 + 2) * 4
+
+
+@pytest.mark.parametrize("change", ["scans", "slices", "input"])
+def test_cached_features_serve_only_the_trials_that_would_compute_the_same(data, change):
+    def probabilities(data, key, **changes):
+        settings = Settings.from_params(PARAMS | {"backbone": "resnet10t"} | changes)
+        trainer = Trainer(replace(data, key=key), settings, seed=0, backbone=untrained_backbone(settings))
+        return next(trainer.epochs()).probabilities
+
+    other, key, changes = {
+        "scans": (replace(data, scans=data.scans[::-1].copy()), "second", {}),
+        "slices": (data, "first", {"slice_step": 2}),
+        "input": (data, "first", {"backbone_input": "unit"}),
+    }[change]
+    probabilities(data, "first")
+    np.testing.assert_array_equal(probabilities(other, key, **changes), probabilities(other, "", **changes))
 
 
 @pytest.mark.parametrize(
