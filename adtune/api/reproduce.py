@@ -14,9 +14,9 @@ from adtune.papers.reproduction import Reproduction, check_new_tables, write_rep
 from adtune.papers.rows import RowSearch, check_subjects, forecast_rows, plan_row, short_digest
 from adtune.tracking.links import LinkPrinter
 from adtune.tracking.mlflow.mirror import Mirror, publish
+from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.object_store import fetch_backbones
-from adtune.tuning.ray.runtime import local_cpus, sharing_ray
-from adtune.tuning.resources import Compute
+from adtune.tuning.ray.sharing import sharing_ray
 from adtune.tuning.search.listeners import Listener
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.root import PathLike, Workspace, open_workspace
@@ -41,9 +41,29 @@ def reproduce(
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> Reproduction:
-    """Run the rows that are not yet done, score them under one opening, and save the tables to ``out``.
+    """Rerun the papers' result rows on the workspace's cohort, and write their tables.
 
-    Only ``force`` lets them replace a file there that has other content.
+    Rows that are done are kept. All are scored on the test set together, which counts as one opening.
+
+    Args:
+        paper: "filters" or "2d-3d". By default, both.
+        task: Only this task's rows. By default, all four tasks.
+        set: Settings to change in every row, such as ``{"epochs": 2}`` for a trial run.
+        seed: Decides the folds and the training.
+        out: The folder for the tables. By default, one in the workspace.
+        force: Replace files in ``out`` that have other content.
+        cpus: The most cores to use. By default, all.
+        gpus: The most GPUs to use. By default, all.
+        address: A Ray cluster's "HOST:PORT", or "auto". By default, a private Ray is started.
+        tracking_uri: An MLflow server, or "none". By default, the workspace's own store.
+        listeners: adtune's own progress displays.
+        workspace: The folder that the cohort was imported into.
+
+    Returns:
+        The tables, with the published figures beside this cohort's.
+
+    Example:
+        >>> adtune.reproduce("filters", task="ad_nc", out="tables")
     """
     rows = published_rows(paper, task)
     home = open_workspace(workspace)
@@ -61,7 +81,7 @@ def reproduce(
     if waiting:
         check_new_tables(cohort, searches, folder, force=force)
         fetch_backbones(each.settings.architecture for each in waiting)
-        cost = forecast_rows(waiting, cohort).on(local_cpus(Compute(cpus=cpus)), 1)
+        cost = forecast_rows(waiting, cohort).on(RunOptions(cpus=cpus).local_cpus, 1)
         log.info(f"{len(waiting)} of {len(searches)} rows are to be trained. Without a GPU, that is {cost}.")
 
     with sharing_ray():

@@ -3,16 +3,16 @@
 import errno
 import logging
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
+from typing import Any
 
 from adtune.api.precompute import precomputing
 from adtune.api.report import write_report
 from adtune.api.status import SearchStatus, status_of
 from adtune.cohorts.records import CV
-from adtune.errors import InputError, RunError
+from adtune.errors import RunError
 from adtune.evaluation.summary import summarise
 from adtune.keys import Key
 from adtune.metrics import check_metric
@@ -23,10 +23,10 @@ from adtune.tracking.mlflow.mirror import Mirror
 from adtune.tracking.prometheus.exporter import Exporter
 from adtune.tuning.forecast import forecast
 from adtune.tuning.nested import inner_records, run_nested
-from adtune.tuning.ray.runtime import local_cpus, sharing_ray
-from adtune.tuning.resources import Compute
-from adtune.tuning.run import Plan, inputs_of, run_search
-from adtune.tuning.search.continuing import continuing, kept_definition, new_record
+from adtune.tuning.options import RunOptions, seconds_of
+from adtune.tuning.ray.sharing import sharing_ray
+from adtune.tuning.run import SearchJob, inputs_of, run_search
+from adtune.tuning.search.continuing import continuing, new_record, stored_definition
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
 from adtune.tuning.space.files import is_shipped, load_space
@@ -40,9 +40,6 @@ from adtune.workspace.searches.ledger import Ledger, search_folder
 __all__ = ["search", "sharing_ray"]
 
 _SEED = Key(name="seed", default=0, kind="integer", meaning="", high=2**31 - 1)
-_ENGINE = Key(name="engine", default="auto", kind="option", meaning="", options=("auto", "fused", "torch"))
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_TIME_PART = r"(\d+(?:\.\d+)?) ?(s|sec|m|min|h|d) ?"
 
 log = logging.getLogger(__name__)
 
@@ -67,25 +64,59 @@ def search(
     wait: str | float = "30s",
     tracking_uri: str | None = None,
     engine: str = "auto",
+    sampler: Any = None,
+    callbacks: Sequence[Any] | None = None,
     report: bool = True,
     announce: bool = True,
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> SearchStatus:
-    """Run a search, or continue the one of this name, and give what it found.
+    """Search for the best network for a task, or continue the search of this name.
 
-    The options are those of the command. ``set`` maps keys to the forms of a search space. ``time`` and
-    ``wait`` are seconds, or text such as ``90m``. Calls inside ``with sharing_ray():`` start Ray once.
-    ``report=False`` leaves out the HTML report, and ``announce=False`` the estimate and the links.
+    Calls inside ``with adtune.api.search.sharing_ray():`` start Ray only once.
+
+    Args:
+        task: The diagnoses to tell apart: "ad_nc", "ad_mci", "mci_nc" or "ad_mci_nc".
+        space: A shipped search space, such as "quick", or a YAML file.
+        set: Keys of the space to override, each with a value, a list of values or a range.
+        trials: Trials in all, counting those of earlier runs. By default, the space's own number.
+        time: Stop this run after so many seconds, or after a time such as "90m".
+        metric: Rank trials by "auc", "balanced_accuracy" or "accuracy".
+        name: The search's name. By default, the task's.
+        seed: Decides the folds, the proposals and the training.
+        prune: Whether unpromising trials are stopped early.
+        nested: Add nested cross-validation, at about five times the cost.
+        cpus: The most cores to use. By default, all.
+        gpus: The most GPUs to use. By default, all.
+        cpus_per_trial: Cores for each trial. By default, they follow from its size.
+        gpus_per_trial: Each trial's share of a GPU. By default 0.25, 0.5 or 1, by its size.
+        address: A Ray cluster's "HOST:PORT", or "auto". By default, a private Ray is started.
+        wait: How long a cluster may lack a node that can hold a trial.
+        tracking_uri: An MLflow server, or "none". By default, the workspace's own store.
+        engine: "fused" for adtune's kernels, "torch" for plain PyTorch, or "auto".
+        sampler: An Optuna sampler, in place of the default TPE.
+        callbacks: Ray Tune callbacks. Their files go to the search's folder, under ``tune``.
+        report: Whether to write the HTML report.
+        announce: Whether to log the estimated time and the dashboards' links.
+        listeners: adtune's own progress displays.
+        workspace: The folder that the cohort was imported into.
+
+    Returns:
+        The trials and scores, as ``status`` gives them.
+
+    Example:
+        >>> found = adtune.search("mci_nc", trials=20, set={"dropout": [0, 0.3]})
+        >>> found.corrected.auc, found.best.params
     """
-    deadline = math.inf if time is None else monotonic() + _seconds(time, "--time")
-    compute = Compute(
+    deadline = math.inf if time is None else monotonic() + seconds_of(time, "--time")
+    options = RunOptions(
         address=address,
         cpus=cpus,
         gpus=gpus,
         cpus_per_trial=cpus_per_trial,
         gpus_per_trial=gpus_per_trial,
-        wait=_seconds(wait, "--wait"),
+        engine=engine,
+        wait=seconds_of(wait, "--wait"),
     )
     trials = None if trials is None else int(TRIALS.check(trials))
     chosen_task = builtin_task(task)
@@ -93,7 +124,7 @@ def search(
     name = task if name is None else name
     home = open_workspace(workspace)
     folder = search_folder(home, name)
-    kept = kept_definition(folder, space)
+    kept = stored_definition(folder, space)
     chosen = load_space(space, task, set, kept=kept)
     cohort = load_cohort(home)
     if is_shipped(space) and "depth" not in (set or {}):
@@ -101,13 +132,14 @@ def search(
     points = checked_points(chosen, cohort.shape, classes)
     for key in idle_keys(chosen, points):
         log.info(f"'{key}' has no effect on any trial of this space.")
-    plan = Plan(
+    job = SearchJob(
         cohort=cohort,
         space=chosen,
         points=[Settings.from_params(point) for point in points],
-        engine=str(_ENGINE.check(engine)),
-        compute=compute,
+        options=options,
         deadline=deadline,
+        sampler=sampler,
+        callbacks=callbacks or (),
     )
     wanted = new_record(
         name,
@@ -119,7 +151,7 @@ def search(
         prune=prune,
     )
     if nested:
-        inner_records(wanted, plan)  # Refuses a cohort that is too small, before any training.
+        inner_records(wanted, job)  # Refuses a cohort that is too small, before any training.
     check_people(cohort, cohort.task(chosen_task, CV).scans)
     mirror = Mirror(home, tracking_uri)
     home.upgrade()
@@ -132,60 +164,46 @@ def search(
         mirror,
     ):
         if announce:
-            _announce(ledger, plan, nested=nested)
+            _announce(ledger, job, nested=nested)
         links = [LinkPrinter(mirror)] if announce else []
         with precomputing(home, ledger, report=report) as precomputer, sharing_ray(), Exporter() as exporter:
-            run_search(ledger, plan, [mirror, exporter, precomputer, *links, *listeners])
+            run_search(ledger, job, [mirror, exporter, precomputer, *links, *listeners])
             if nested:
-                run_nested(ledger, plan, listeners)
+                run_nested(ledger, job, listeners)
         summary = summarise(home, ledger)
         if report:
             write_report(home, ledger)
     return status_of(home, ledger, summary, running=False)
 
 
-def _seconds(given: str | float, flag: str) -> float:
-    if isinstance(given, str):
-        text = given.strip().lower()
-        parts = re.findall(_TIME_PART, text) if re.fullmatch(f"({_TIME_PART})+", text) else []
-        seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in parts)
-    else:
-        seconds = given
-    if not seconds > 0:
-        raise InputError(
-            f"{flag} must be a time above 0 with its unit, such as 45s, 90m or 1h30m, not '{given}'."
-        )
-    return seconds
-
-
-def _announce(ledger: Ledger, plan: Plan, *, nested: bool) -> None:
+def _announce(ledger: Ledger, job: SearchJob, *, nested: bool) -> None:
     record, done = ledger.search, len(ledger.trials())
-    remaining = Controller(ledger, plan.space).remaining
+    remaining = Controller(ledger, job.space).remaining
     if remaining == 0 and not nested:
         log.info(f"'{record.name}' has all its {done} trials.")
         return
-    problem, scans = inputs_of(record, plan)
+    problem, scans = inputs_of(record, job)
     subjects = f"{len(record.subjects)} {'synthetic ' * record.synthetic}subjects"
     opening = f"Continuing '{record.name}' after {done} trials" if done else f"Searching '{record.name}'"
-    if remaining is None:
+    if math.isinf(remaining):
         log.info(f"{opening}, on {subjects}, until the time is up.")
         return
     # An inner search has all subjects but one fold, so five of them cost four searches.
     trials = remaining + nested * (record.fold_count - 1) * (done + remaining)
     cost = forecast(
-        plan.points,
+        job.points,
         scans.shape,
         problem.classes,
         scans.count,
-        trials=trials,
+        trials=int(trials),
         prune=record.prune,
-        engine=plan.engine,
+        engine=job.options.engine,
     )
-    cpus = local_cpus(plan.compute)
+    cpus = job.options.local_cpus
     log.info(
         f"{opening}: {remaining} trial{'s' * (remaining != 1)}{' and five inner searches' * nested} "
         f"on {subjects}. "
-        f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, trials))}."
+        f"Without a GPU or a cluster, that is {cost.on(cpus, int(min(cpus, trials)))}."
     )
 
 

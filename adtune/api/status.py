@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from adtune.evaluation.kept_tests import external_tests, final_tests, last_tested, with_todays_openings
 from adtune.evaluation.results import (
@@ -39,6 +40,7 @@ class SearchStatus:
     task: str
     classes: tuple[str, ...]
     space: str
+    definition: dict[str, Any]  # The space's keys and values
     metric: str
     synthetic: bool
     subjects: int
@@ -63,6 +65,13 @@ class SearchStatus:
     external: tuple[FinalTest, ...]
 
     @property
+    def study(self) -> Any:
+        """The ended trials as an ``optuna.Study``, for Optuna's plots and tables."""
+        from adtune.tuning.search.study import study_of
+
+        return study_of(self.name, self.definition, self.trials)
+
+    @property
     def summary(self) -> Summary | None:
         if self.best is None or self.corrected is None or self.verdict is None:
             return None
@@ -81,7 +90,19 @@ class SearchStatus:
 
 
 def status(name: str | None = None, *, workspace: PathLike | None = None) -> SearchStatus:
-    """The trials and scores of a search, which may be running. Without ``name``, the latest one."""
+    """The trials and scores of a search, which may still be running.
+
+    Args:
+        name: The search's name. By default, the one that ran last.
+        workspace: The folder that the cohort was imported into.
+
+    Returns:
+        The trials, the winner's corrected score, the baselines and the latest final test.
+
+    Example:
+        >>> found = adtune.status("mci_nc")
+        >>> found.study.trials_dataframe()
+    """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
     return status_of(home, ledger, peek_summary(home, ledger), running=ledger.is_running())
@@ -99,6 +120,7 @@ def status_of(
         task=search.task.name,
         classes=search.task.classes,
         space=search.space,
+        definition=search.definition,
         metric=search.metric,
         synthetic=search.synthetic,
         subjects=len(search.subjects),

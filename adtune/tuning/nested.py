@@ -13,7 +13,7 @@ from adtune.errors import InputError, RunError
 from adtune.metrics import by_subject
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
-from adtune.tuning.run import Plan, inputs_of, run_search
+from adtune.tuning.run import SearchJob, inputs_of, run_search
 from adtune.tuning.search.continuing import continuing, folds_of
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
@@ -23,9 +23,9 @@ from adtune.workspace.searches.records import SearchRecord
 log = logging.getLogger(__name__)
 
 
-def inner_records(search: SearchRecord, plan: Plan) -> list[SearchRecord]:
+def inner_records(search: SearchRecord, job: SearchJob) -> list[SearchRecord]:
     """For each fold, the same search over the other folds' subjects, in five new folds."""
-    scans = plan.cohort.task(search.task, "cv").scans
+    scans = job.cohort.task(search.task, "cv").scans
     records = []
     for fold in range(search.fold_count):
         held_out = set(_held_out(search, fold).subjects)
@@ -47,23 +47,23 @@ def inner_records(search: SearchRecord, plan: Plan) -> list[SearchRecord]:
     return records
 
 
-def run_nested(ledger: Ledger, plan: Plan, listeners: Sequence[Listener]) -> None:
+def run_nested(ledger: Ledger, job: SearchJob, listeners: Sequence[Listener]) -> None:
     """Leaves the outer predictions in the ledger, unless time runs out first."""
     search = ledger.search
     predictions = np.zeros((len(search.subjects), max(search.labels) + 1))
-    for fold, record in enumerate(inner_records(search, plan)):
+    for fold, record in enumerate(inner_records(search, job)):
         with continuing(ledger.folder / "nested" / str(fold + 1), record, trials=search.trials) as inner:
-            if time.monotonic() < plan.deadline:
-                run_search(inner, plan, listeners)
-            if not _is_finished(inner, plan):
+            if time.monotonic() < job.deadline:
+                run_search(inner, job, listeners)
+            if not _is_finished(inner, job):
                 log.info("The time ran out before the nested score. The same command continues.")
                 return
-            predictions[np.array(search.folds) == fold] = _predict(inner, _held_out(search, fold), plan)
+            predictions[np.array(search.folds) == fold] = _predict(inner, _held_out(search, fold), job)
     ledger.save_nested_predictions(predictions)
 
 
-def _is_finished(inner: Ledger, plan: Plan) -> bool:
-    return Controller(inner, plan.space).peek() is None
+def _is_finished(inner: Ledger, job: SearchJob) -> bool:
+    return Controller(inner, job.space, sampler=job.sampler).next_trial() is None
 
 
 def _held_out(search: SearchRecord, fold: int) -> SearchRecord:
@@ -76,13 +76,13 @@ def _held_out(search: SearchRecord, fold: int) -> SearchRecord:
     )
 
 
-def _predict(inner: Ledger, held_out: SearchRecord, plan: Plan) -> np.ndarray:
+def _predict(inner: Ledger, held_out: SearchRecord, job: SearchJob) -> np.ndarray:
     """(subjects, classes), by the fold ensemble of the inner search's winner."""
     from adtune.training.ensemble import Ensemble
 
     if (winner := inner.winner()) is None:
         raise RunError(f"No trial of the inner search '{inner.search.name}' is complete. Raise --trials.")
-    problem, scans = inputs_of(held_out, plan)
+    problem, scans = inputs_of(held_out, job)
     settings = Settings.from_params(winner.params)
     ensemble = Ensemble(settings, scans.shape, problem.classes, inner.weights(winner.number))
     filtered = (apply_filter(scans.read(index), settings.filter) for index in range(scans.count))

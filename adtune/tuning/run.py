@@ -8,13 +8,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
+from typing import Any
 
 import numpy as np
+from optuna.samplers import BaseSampler
 
+from adtune.errors import InputError
 from adtune.settings import Settings
-from adtune.tuning.ray.object_store import Scans, Stores, fetch_backbones
-from adtune.tuning.ray.runtime import current_runtime, local_cpus, sharing_ray
-from adtune.tuning.resources import Compute
+from adtune.tuning.options import RunOptions
+from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_backbones
+from adtune.tuning.ray.sharing import current_runtime, sharing_ray
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
 from adtune.tuning.search.messages import Problem
@@ -25,79 +28,87 @@ from adtune.workspace.searches.records import Links, SearchRecord
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    """What a search and its inner searches share. ``points`` stand for the space's settings."""
+class SearchJob:
+    """What a search and its inner searches share. ``points`` are a sample of the space's settings."""
 
     cohort: StoredCohort
     space: Space
     points: Sequence[Settings]
-    engine: str = "auto"
-    compute: Compute = field(default_factory=Compute)
+    options: RunOptions = field(default_factory=RunOptions)
     deadline: float = math.inf  # By time.monotonic
+    sampler: BaseSampler | None = None
+    callbacks: Sequence[Any] = ()  # Ray Tune's
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sampler, BaseSampler | None):
+            raise InputError(
+                f"'sampler' must be an Optuna sampler, such as RandomSampler(), not {self.sampler!r}."
+            )
+        if self.callbacks:
+            from adtune.tuning.ray.plugins import check_callbacks
+
+            check_callbacks(self.callbacks)
 
     @cached_property
     def backbones(self) -> dict[tuple[str, str], Arrays]:
         return fetch_backbones(point.architecture for point in self.points)
 
 
-def inputs_of(search: SearchRecord, plan: Plan) -> tuple[Problem, Scans]:
+def inputs_of(search: SearchRecord, job: SearchJob) -> tuple[Problem, Scans]:
     """Only the scans of the search's own subjects can be reached through these."""
-    everyone = plan.cohort.task(search.task, "cv")
+    everyone = job.cohort.task(search.task, "cv")
     position = {subject: index for index, subject in enumerate(search.subjects)}
     records = [scan for scan in everyone.scans if scan.subject in position]
     problem = Problem(
         id=search.id,
         metric=search.metric,
         seed=search.seed,
-        engine=plan.engine,
+        engine=job.options.engine,
         classes=len(search.task.classes),
         labels=np.array(search.labels),
         folds=np.array(search.folds),
         scan_subjects=np.array([position[scan.subject] for scan in records]),
     )
-    return problem, Scans(len(records), plan.cohort.shape, lambda index: plan.cohort.read(records[index]))
+    return problem, Scans(len(records), job.cohort.shape, lambda index: job.cohort.read(records[index]))
 
 
-def run_search(ledger: Ledger, plan: Plan, listeners: Sequence[Listener] = ()) -> None:
+def run_search(ledger: Ledger, job: SearchJob, listeners: Sequence[Listener] = ()) -> None:
     """Ray is started only if there is something to train."""
-    controller = Controller(ledger, plan.space, listeners)
+    controller = Controller(ledger, job.space, listeners, job.sampler)
     try:
-        if controller.peek() is None:
-            _tell_start(controller, plan, Links())
+        if controller.next_trial() is None:
+            _tell_start(controller, job, Links())
         else:
-            _train(controller, plan)
+            _train(controller, job)
     finally:
         for listener in listeners:
             listener.search_ended(ledger)
     controller.raise_if_all_failed()
 
 
-def _train(controller: Controller, plan: Plan) -> None:
+def _train(controller: Controller, job: SearchJob) -> None:
     ledger = controller.ledger
-    problem, scans = inputs_of(ledger.search, plan)
-    with sharing_ray(), closing(Stores(problem, scans, plan.backbones, local_cpus(plan.compute))) as stores:
+    problem, scans = inputs_of(ledger.search, job)
+    with sharing_ray(), closing(ObjectStore(problem, scans, job.backbones, job.options.local_cpus)) as store:
         # Starting Ray is mostly waiting, which leaves time to filter the first cohort and to import Tune.
-        if first := controller.peek():
-            stores.cohort(Settings.from_params(first.params).filter)
-        import ray
-
+        if first := controller.next_trial():
+            store.cohort(Settings.from_params(first.params).filter)
+        import_module("adtune.tuning.ray.runtime")  # Two threads that import Ray at once can deadlock.
         with ThreadPoolExecutor(1) as importer:
             importer.submit(import_module, "adtune.tuning.ray.tuner")
-            runtime = current_runtime(plan.compute, scans.bytes)
-        from adtune.tuning.ray.placement import Dispatcher
+            runtime = current_runtime(job.options, scans.bytes)
+        from adtune.tuning.ray.dispatcher import Dispatcher
         from adtune.tuning.ray.tuner import run_trials
 
-        stores.open(ray.put)
+        store.open(runtime.put)
         ledger.publish_links(runtime.links)
-        _tell_start(controller, plan, runtime.links)
-        filters = dict.fromkeys(point.filter for point in plan.points)
-        dispatcher = Dispatcher(
-            controller, stores, plan.compute, embedded=runtime.embedded, filters=[*filters]
-        )
-        run_trials(dispatcher, runtime.scratch, deadline=plan.deadline)
+        _tell_start(controller, job, runtime.links)
+        filters = dict.fromkeys(point.filter for point in job.points)
+        dispatcher = Dispatcher(controller, store, job.options, embedded=runtime.embedded, filters=[*filters])
+        run_trials(dispatcher, runtime.scratch, deadline=job.deadline, callbacks=job.callbacks)
 
 
-def _tell_start(controller: Controller, plan: Plan, links: Links) -> None:
+def _tell_start(controller: Controller, job: SearchJob, links: Links) -> None:
     for listener in controller.listeners:
         listener.search_started(controller.ledger, links)
-        listener.budget_known(controller.budget, plan.deadline - time.monotonic())
+        listener.budget_known(controller.budget, job.deadline - time.monotonic())

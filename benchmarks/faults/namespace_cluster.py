@@ -48,7 +48,7 @@ def is_training(node: subprocess.Popen) -> bool:
         titles = ["".join(each.cmdline()) for each in psutil.Process(node.pid).children(recursive=True)]
     except psutil.NoSuchProcess:
         return False
-    return "ray::TrialActor.train" in titles
+    return any(title.startswith("ray::TrialActor(") for title in titles)
 
 
 def main() -> None:

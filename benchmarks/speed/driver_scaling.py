@@ -10,18 +10,19 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import ray
-from ray._private import ray_constants
 
 from adtune.tasks import TASKS
+from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.actor import TrialActor
-from adtune.tuning.ray.object_store import Scans, Stores
-from adtune.tuning.ray.placement import Dispatcher
-from adtune.tuning.ray.runtime import current_runtime, sharing_ray
+from adtune.tuning.ray.dispatcher import Dispatcher
+from adtune.tuning.ray.internals import loopback_only
+from adtune.tuning.ray.object_store import ObjectStore, Scans
+from adtune.tuning.ray.sharing import current_runtime, sharing_ray
 from adtune.tuning.ray.tuner import run_trials
-from adtune.tuning.resources import Compute
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import EpochReport, Listener
 from adtune.tuning.search.messages import Outcome, Problem
@@ -40,22 +41,23 @@ class StandIn(TrialActor):
     trial_seconds = TRIAL_SECONDS
 
     def load(self):
-        self._epoch = None
         return True
 
-    def cleanup(self):
-        self._epoch = None
+    def new_run(self, *inputs):
+        return SleepingRun(self.config, self.trial_seconds / EPOCHS)
 
-    def begin(self, assignment, scans, backbone, snapshot):
-        self._epoch = 0
-        self._quality = 0.9 - 0.1 * abs(np.log10(assignment.params["learning_rate"]) + 3)
+
+class SleepingRun:
+    def __init__(self, params, epoch_seconds):
+        self._epoch, self._seconds = 0, epoch_seconds
+        self._quality = 0.9 - 0.1 * abs(np.log10(params["learning_rate"]) + 3)
         self._random = np.random.default_rng()
+        self.trainer = SimpleNamespace(
+            close=lambda: None, weights=lambda: {"weights": np.zeros(100_000, np.float32)}
+        )
 
     def advance(self):
-        if self._epoch is None:
-            return None
-        seconds = self.trial_seconds / EPOCHS
-        time.sleep(seconds)
+        time.sleep(self._seconds)
         self._epoch += 1
         score = self._quality + self._random.normal(0, 0.02)
         report = EpochReport(
@@ -65,12 +67,9 @@ class StandIn(TrialActor):
             loss=0.5,
             learning_rate=0.001,
             scan_steps=720,
-            seconds=seconds,
+            seconds=self._seconds,
         )
         return Outcome(report=report, predictions=self._random.random((SUBJECTS, 2)), fold_scores=[score] * 5)
-
-    def pack_weights(self):
-        return {"weights": np.zeros(100_000, np.float32)}
 
 
 class Meter(Listener):
@@ -95,7 +94,7 @@ class Meter(Listener):
         self.marks.append((time.monotonic(), time.thread_time(), self.trained))
 
 
-def search(folder: Path, compute: Compute, trials: int) -> Meter:
+def search(folder: Path, options: RunOptions, trials: int) -> Meter:
     labels, folds = np.arange(SUBJECTS) % 2, np.arange(SUBJECTS) % 5
     record = SearchRecord(
         name="scaling", id="scaling", task=TASKS["ad_nc"], space="default", metric="auc", seed=0, cohort="",
@@ -109,10 +108,10 @@ def search(folder: Path, compute: Compute, trials: int) -> Meter:
     meter = Meter()
     controller = Controller(write_ledger(folder, record), load_space("default", "ad_nc"), [meter])
     scans = Scans(SUBJECTS, (32, 32, 32), lambda index: np.zeros((32, 32, 32), np.float32))
-    with sharing_ray(), closing(Stores(problem, scans, {}, 1)) as stores:
-        runtime = current_runtime(compute, scans.bytes)
-        stores.open(ray.put)
-        run_trials(Dispatcher(controller, stores, compute, embedded=False), runtime.scratch, actor=StandIn)
+    with sharing_ray(), closing(ObjectStore(problem, scans, {}, 1)) as store:
+        runtime = current_runtime(options, scans.bytes)
+        store.open(ray.put)
+        run_trials(Dispatcher(controller, store, options, embedded=False), runtime.scratch, actor=StandIn)
     return meter
 
 
@@ -127,12 +126,11 @@ def main() -> None:
     )
     options = parser.parse_args()
     StandIn.trial_seconds = options.seconds
-    with cluster() as nodes, tempfile.TemporaryDirectory() as folder:
+    with cluster() as nodes, loopback_only(), tempfile.TemporaryDirectory() as folder:
         nodes.start_head(cpus=options.slots, gpus=options.slots)
         os.environ.update(nodes.environment)
-        ray_constants.ENABLE_RAY_CLUSTER = False  # Loopback; Ray read the variable at import.
-        compute = Compute(address=nodes.address, gpus_per_trial=1)
-        meter = search(Path(folder), compute, options.trials + options.slots)
+        options = RunOptions(address=nodes.address, gpus_per_trial=1)
+        meter = search(Path(folder), options, options.trials + options.slots)
 
     marks = np.array(meter.marks[: options.trials])
     window = min(WINDOW, options.trials // 3)

@@ -32,8 +32,8 @@ from adtune.training.data.batches import stratified_order
 from adtune.training.data.device_cache import shared_tensor
 from adtune.training.data.normalisation import fit_normalisation
 from adtune.training.optimiser import learning_rate
-from adtune.tuning.ray.runtime import current_runtime, local_cpus, sharing_ray
-from adtune.tuning.resources import Compute
+from adtune.tuning.options import RunOptions
+from adtune.tuning.ray.sharing import current_runtime, sharing_ray
 from adtune.tuning.search.sampler import suggest
 from adtune.tuning.space.files import load_space
 from adtune.workspace.cohorts.store import load_cohort
@@ -139,7 +139,7 @@ def run(workspace, task, trials, *, expert):
             tune.report({"auc": auc, "training": time.perf_counter() - start})
 
     with sharing_ray():
-        scratch = current_runtime(Compute(), sum(data.scans.nbytes for data in cohorts.values())).scratch
+        scratch = current_runtime(RunOptions(), sum(data.scans.nbytes for data in cohorts.values())).scratch
         results = tune.Tuner(
             tune.with_parameters(trainable, **cohorts),
             tune_config=tune.TuneConfig(
@@ -149,7 +149,7 @@ def run(workspace, task, trials, *, expert):
                 search_alg=OptunaSearch(partial(suggest, space), metric="auc", mode="max", seed=0),
                 scheduler=ASHAScheduler(**ASHA) if expert else None,
                 reuse_actors=expert,
-                max_concurrent_trials=local_cpus(Compute()),
+                max_concurrent_trials=RunOptions().local_cpus,
             ),
             run_config=tune.RunConfig(
                 storage_path=str(scratch),

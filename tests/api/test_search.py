@@ -2,25 +2,35 @@
 
 import json
 import os
+import threading
+import warnings
 from dataclasses import asdict
 
 import numpy as np
+import optuna
 import psutil
 import pytest
+import ray
+from optuna.visualization.matplotlib import plot_slice
+from ray import tune
+from ray.tune.logger import TBXLoggerCallback
+from ray.util.state import list_tasks
+from tensorboardX.proto.event_pb2 import Event
 
 import adtune
 from adtune.api.search import sharing_ray
 from adtune.errors import InputError, RunError
 from adtune.metrics import score
+from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.actor import TrialActor
-from adtune.tuning.ray.trial import TrialRun
-from adtune.tuning.run import inputs_of
+from adtune.tuning.ray.sharing import current_runtime
 from adtune.tuning.search import controller
 from adtune.tuning.search.listeners import Listener
-from adtune.tuning.search.messages import Assignment
+from adtune.tuning.search.pruning import Curve, should_prune
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
+from tests.support.ray_nodes import wait_until
 
 SMALL = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 3, "dense": "none"}
 
@@ -28,6 +38,7 @@ SMALL = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 3, "dense": "
 @pytest.fixture(scope="module", autouse=True)
 def one_ray():
     with sharing_ray():
+        current_runtime(RunOptions(cpus=2, gpus=0), 0)
         yield
 
 
@@ -173,22 +184,7 @@ def test_gpus_that_are_not_there_are_refused_and_leave_the_name_free(search, imp
     assert not (imported / "searches" / "ad_nc").exists()
 
 
-def run_in_this_process(ledger, plan, listeners):
-    """Five more workers would take far longer to start than the inner searches do to train."""
-    problem, scans = inputs_of(ledger.search, plan)
-    volumes = np.stack([scans.read(index) for index in range(scans.count)])
-    driver = controller.Controller(ledger, plan.space, listeners)
-    while trial := driver.peek():
-        run = TrialRun(
-            Assignment(problem=problem, params=driver.take().params), problem.fold_data(volumes, "none")
-        )
-        while driver.advance(trial, run.advance(), run.trainer):
-            pass
-        run.trainer.close()
-
-
-def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imported, monkeypatch):
-    monkeypatch.setattr("adtune.tuning.nested.run_search", run_in_this_process)
+def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imported):
     found = search({"normalisation": "image", "learning_rate": 0.01}, nested=True)
     ledger = ledger_of(imported)
     inner = [Ledger(ledger.folder / "nested" / str(fold + 1)) for fold in range(5)]
@@ -198,6 +194,109 @@ def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imp
         "auc", np.array(ledger.search.labels), ledger.nested_predictions(), np.array(ledger.search.folds)
     )
     assert found.nested.auc.value > 0.8
+
+
+class Recorder(tune.Callback):
+    def __init__(self):
+        self.results, self.ends, self.running, self.most_running = {}, {}, set(), 0
+        self.lock = threading.Lock()  # It cannot be pickled, and need not be.
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.results.setdefault(str(trial), []).append(result)
+        self.running.add(trial)
+        self.most_running = max(self.most_running, len(self.running))
+
+    def on_trial_complete(self, iteration, trials, trial, **info):
+        self.running.discard(trial)
+        self.ends[str(trial)] = "ended", trial.config
+
+    def on_trial_error(self, iteration, trials, trial, **info):
+        self.ends[str(trial)] = "failed", trial.config
+
+
+def test_tune_sees_each_trials_settings_and_epochs_and_tensorboard_gets_them(search, imported):
+    diverging = {"sgd": {"learning_rate": 1000, "weight_decay": 1, "batch_size": 1}}
+    seen = Recorder()
+    found = search(
+        {"optimiser": [{"adam": {"dropout": [0, 0.2]}}, diverging]}, callbacks=[seen, TBXLoggerCallback()]
+    )
+
+    assert [trial.state for trial in found.trials] == ["complete", "complete", "failed"]
+    for trial in found.trials:
+        name = f"ad_nc trial {trial.number}"
+        assert seen.ends.pop(name) == ("failed" if trial.state == "failed" else "ended", trial.params)
+        assert [(each["training_iteration"], each["auc"]) for each in seen.results.get(name, [])] == list(
+            enumerate(trial.scores, 1)
+        )
+    assert seen.ends == {}
+    [events] = (imported / "searches/ad_nc/tune/trial-2").glob("events.out.tfevents*")
+    logged = [
+        value.simple_value
+        for event in tensorboard_events(events)
+        for value in event.summary.value
+        if value.tag == "ray/tune/auc"
+    ]
+    assert logged[:3] == pytest.approx(found.trials[1].scores)
+
+
+def tensorboard_events(file):
+    """Each record has its length, a checksum, the event and another checksum."""
+    content = file.read_bytes()
+    while content:
+        length = int.from_bytes(content[:8], "little")
+        yield Event.FromString(content[12 : 12 + length])
+        content = content[16 + length :]
+
+
+def test_concurrent_trials_are_pruned_by_the_curves_that_had_been_reported(search):
+    class Order(Listener, list):
+        def epoch_ended(self, number, report):
+            self.append((number, report.score))
+
+    order, seen = Order(), Recorder()
+    space = {"epochs": 8, "learning_rate": {"low": 1e-6, "high": 0.01, "log": True}}
+    found = search(space, trials=24, prune=True, cpus=2, listeners=[order], callbacks=[seen])
+
+    assert seen.most_running == 2
+    curves, pruned_after = {}, {}
+    for number, value in order:
+        assert number not in pruned_after
+        curve = curves.setdefault(number, Curve([], 8))
+        curve.scores.append(value)
+        if should_prune(curve, [other for other in curves.values() if other is not curve]):
+            pruned_after[number] = len(curve.scores)
+    assert (
+        {trial.number: trial.epochs for trial in found.trials if trial.state == "pruned"}
+        == pruned_after
+        != {}
+    )
+    assert all(seen.results[f"ad_nc trial {number}"][-1]["done"] for number in pruned_after)
+
+
+def test_rays_dashboard_names_the_trial_that_is_training(search):
+    [trial] = search({"epochs": 2}, name="watched").trials
+
+    def named_tasks():
+        wanted = [("name", "=", "TrialActor(watched trial 1)"), ("state", "=", "FINISHED")]
+        return list_tasks(ray.get_runtime_context().gcs_address, filters=wanted, detail=True)
+
+    wait_until(lambda: len(named_tasks()) == 2, 60)
+    assert sum(task.end_time_ms - task.start_time_ms + 1 for task in named_tasks()) >= 1000 * trial.seconds
+
+
+def test_the_users_sampler_proposes_and_the_result_is_an_optuna_study(search, imported):
+    space = {"dropout": {"low": 0, "high": 0.5}, "epochs": 2}
+    found = search(space, trials=3, sampler=optuna.samplers.GridSampler({"dropout": [0.11, 0.22, 0.33]}))
+    assert sorted(trial.params["dropout"] for trial in found.trials) == [0.11, 0.22, 0.33]
+
+    study = adtune.status(workspace=imported).study
+    assert [(each.user_attrs["trial"], each.params, each.intermediate_values) for each in study.trials] == [
+        (each.number, {"dropout": each.params["dropout"]}, dict(enumerate(each.scores, 1)))
+        for each in found.trials
+    ]
+    assert study.best_value == max(trial.score for trial in found.trials)
+    with warnings.catch_warnings(action="ignore"):
+        assert plot_slice(study).get_xlabel() == "dropout"
 
 
 @pytest.mark.parametrize(
@@ -211,6 +310,8 @@ def test_nested_scores_come_from_searches_that_never_saw_the_subject(search, imp
         ({"seed": -1}, "'seed' must be"),
         ({"time": "90"}, "with its unit"),
         ({"engine": "fast"}, "'engine' cannot be"),
+        ({"sampler": "random"}, "must be an Optuna sampler"),
+        ({"callbacks": [print]}, "must be a list of Ray Tune callbacks"),
         ({"name": "../up"}, "cannot be named"),
         ({"set": {"depth": 6}}, "depth of at most 3"),
         ({"set": {"dropuot": 0}}, "--set: Unknown key 'dropuot'"),

@@ -64,7 +64,7 @@ def test_signals_lose_no_trial_and_leave_nothing_behind(imported):
         with SearchProcess(imported, *QUIET, "--trials=1000", "--cpus=1") as search:
             search.run_until(lambda before=ended: len(search.trials()) > len(before))
             scratch = Path(Ledger(search.folder).links().token_file).parent
-            search.run_until(search.workers)  # While it begins a trial, a worker has another title.
+            search.run_until(search.workers)
             if number == signal.SIGKILL:
                 with SearchProcess(imported, *QUIET) as rival:
                     assert rival.process.wait() == 2

@@ -3,7 +3,7 @@
 import numpy as np
 
 from adtune.tuning.search.listeners import EpochReport
-from adtune.tuning.search.messages import Outcome
+from adtune.tuning.search.messages import Failure, Outcome
 
 
 class Worker:
@@ -22,6 +22,16 @@ def outcome(epoch, value, **changes):
 
 
 def begin(controller):
-    controller.peek()
+    controller.next_trial()
     trial = controller.take()
     return trial, controller.start(trial)
+
+
+def advance(controller, trial, message, worker=None):
+    """Do with a worker's message what Tune does. True if the trial goes on."""
+    done = isinstance(message, Failure) or (
+        isinstance(message, Outcome) and message.report.epoch == message.report.epochs
+    )
+    last = done or controller.should_prune(trial, message)
+    controller.record(trial, message, worker or Worker(), last=last)
+    return not last

@@ -4,10 +4,9 @@ from adtune.errors import InputError
 from adtune.settings import Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning.forecast import duration, forecast
-from adtune.tuning.ray.runtime import local_gpus
+from adtune.tuning.options import RunOptions
 from adtune.tuning.resources import (
     GB,
-    Compute,
     Node,
     Request,
     host_bytes,
@@ -24,31 +23,29 @@ GPUS = [Node("head", 0, 0, 8 * GB), Node("a", 16, 2, 64 * GB)]
 
 
 @pytest.mark.parametrize(
-    ("footprint", "nodes", "compute", "at_once", "expected"),
+    ("footprint", "nodes", "options", "at_once", "expected"),
     [
-        (SMALL, LAPTOP, Compute(), 10, Request(1)),
-        (SMALL, LAPTOP, Compute(), 1, Request(8)),
-        (SMALL, LAPTOP, Compute(cpus=4), 1, Request(4)),
-        (SMALL, LAPTOP * 3, Compute(), 1, Request(8)),
-        (LARGE, LAPTOP, Compute(), 10, Request(6)),
-        (SMALL, LAPTOP, Compute(cpus_per_trial=3), 1, Request(3)),
-        (SMALL, GPUS, Compute(), 10, Request(1, 0.25)),
-        (SMALL, GPUS, Compute(), 2, Request(1, 1)),
-        (LARGE, GPUS, Compute(), 10, Request(1, 1)),
-        (SMALL, GPUS, Compute(gpus=0), 16, Request(1)),
-        (SMALL, GPUS, Compute(gpus_per_trial=0), 16, Request(1)),
-        (SMALL, GPUS[:1], Compute(gpus=4), 10, Request(1, 0.25)),  # for an autoscaler to meet
+        (SMALL, LAPTOP, RunOptions(), 10, Request(1)),
+        (SMALL, LAPTOP, RunOptions(), 1, Request(8)),
+        (SMALL, LAPTOP, RunOptions(cpus=4), 1, Request(4)),
+        (SMALL, LAPTOP * 3, RunOptions(), 1, Request(8)),
+        (LARGE, LAPTOP, RunOptions(), 10, Request(6)),
+        (SMALL, LAPTOP, RunOptions(cpus_per_trial=3), 1, Request(3)),
+        (SMALL, GPUS, RunOptions(), 10, Request(1, 0.25)),
+        (SMALL, GPUS, RunOptions(), 2, Request(1, 1)),
+        (LARGE, GPUS, RunOptions(), 10, Request(1, 1)),
+        (SMALL, GPUS, RunOptions(gpus=0), 16, Request(1)),
+        (SMALL, GPUS, RunOptions(gpus_per_trial=0), 16, Request(1)),
+        (SMALL, GPUS[:1], RunOptions(gpus=4), 10, Request(1, 0.25)),  # for an autoscaler to meet
     ],
 )
-def test_requests(footprint, nodes, compute, at_once, expected):
-    assert request_for(footprint, GB // 2, nodes, compute, at_once) == expected
+def test_requests(footprint, nodes, options, at_once, expected):
+    assert request_for(footprint, GB // 2, nodes, options, at_once) == expected
 
 
-def test_limits_hold_against_the_queue_for_an_autoscaler():
-    request = Request(1, 0.25)
-    assert places_for(request, GPUS, Compute(), extra=4) == 12
-    assert places_for(request, GPUS, Compute(gpus=1), extra=4) == 4
-    assert places_for(request, GPUS, Compute(cpus=3), extra=4) == 3
+def test_no_more_trials_run_than_the_nodes_hold_or_the_user_allows():
+    limits = (RunOptions(), RunOptions(gpus=1), RunOptions(cpus=3))
+    assert [places_for(Request(1, 0.25), GPUS, each) for each in limits] == [8, 4, 3]
 
 
 def test_the_papers_largest_network_runs_fold_by_fold_even_on_a_large_machine():
@@ -63,7 +60,7 @@ def test_the_papers_largest_network_runs_fold_by_fold_even_on_a_large_machine():
 )
 def test_impossible_limits_are_refused(options):
     with pytest.raises(InputError, match=r"--[cg]pus"):
-        Compute(**options)
+        RunOptions(**options)
 
 
 def test_a_forecast_grows_with_the_work():
@@ -80,18 +77,3 @@ def test_a_forecast_grows_with_the_work():
         "2.5 h",
         "3.0 days",
     ]
-
-
-@pytest.mark.parametrize(
-    ("asked", "visible", "given"),
-    [(None, "0,1", None), (0, "0,1", 0), (1, "0,1", 1), (3, "2,3", 2), (9, None, 4)],
-)
-def test_a_private_ray_is_given_no_more_gpus_than_were_asked_for(monkeypatch, asked, visible, given):
-    from ray._private.accelerators import get_accelerator_manager_for_resource
-
-    manager = get_accelerator_manager_for_resource("GPU")
-    monkeypatch.setattr(manager, "get_current_node_num_accelerators", lambda: 4)
-    monkeypatch.delenv(manager.get_visible_accelerator_ids_env_var(), raising=False)
-    if visible:
-        monkeypatch.setenv(manager.get_visible_accelerator_ids_env_var(), visible)
-    assert local_gpus(Compute(gpus=asked)) == given

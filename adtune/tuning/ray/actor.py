@@ -1,13 +1,15 @@
 """The Tune trainable: a worker process that runs one trial after another.
 
-Tune keeps every trial's configuration for good, so that holds only the resources. The actor reports
-that it is idle, and the driver then sends it the trial and the scans. Results go back the same way,
-which is why workers need no shared storage.
+A trial's settings are its Tune config. The driver sends the scans in ``begin``, and fetches checkpoints and
+weights in the same way, because Tune's own checkpoints need storage that all nodes share.
 """
 
 import gc
+import math
 import os
+import platform
 import time
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -18,36 +20,29 @@ from adtune.errors import InputError, RunError
 from adtune.gc_control import collection_paused
 from adtune.training.data.fold_data import FoldData
 from adtune.tuning.ray.runtime import USER_HOME
-from adtune.tuning.search.listeners import TurnReport
-from adtune.tuning.search.messages import Assignment, Failure, Outcome
+from adtune.tuning.search.messages import Assignment, Failure, Message, Outcome, WorkerInfo
 from adtune.workspace.searches.ledger import Arrays
 
 if TYPE_CHECKING:
     from adtune.tuning.ray.trial import TrialRun
 
-_PARCEL_BYTES = 64 * 2**20
+MESSAGE = "adtune_message"  # In a Tune result, the part that is for the driver alone
+
+_PART_BYTES = 64 * 2**20
 _IDLE_SECONDS = 0.05
 
 
 class TrialActor(tune.Trainable):
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}])
-
-    def __repr__(self) -> str:
-        return f"{self.config['search']} trials"  # Ray's dashboard reads this once, and actors are reused.
-
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # Compiled kernels are cached there.
             os.environ["HOME"] = os.environ[USER_HOME]
         self._run: TrialRun | None = None
-        self._error: Exception | None = None
-        self._parcel: Arrays = {}
-        self._greeting = {
-            "node": ray.get_runtime_context().get_node_id(),
-            "version": version("adtune"),
-            "has_gpu": self.load(),
-        }
+        self._outcome: Message | Exception | None = None
+        self._packed: Arrays = {}
+        node = ray.get_runtime_context().get_node_id()
+        self._info = WorkerInfo(
+            node=node, host=platform.node(), pid=os.getpid(), version=version("adtune"), has_gpu=self.load()
+        )
 
     def load(self) -> bool:
         """Import what training needs, which the driver does without. True if there is a GPU to use."""
@@ -64,57 +59,72 @@ class TrialActor(tune.Trainable):
     def cleanup(self) -> None:
         if self._run is not None:
             self._run.trainer.close()
-        self._run, self._error, self._parcel = None, None, {}
+        self._run, self._outcome, self._packed = None, None, {}
 
     def begin(
         self, assignment: Assignment, data: FoldData, backbone: Arrays | None, snapshot: Arrays | None
     ) -> None:
+        self._metric = assignment.problem.metric
+        try:
+            self._run = self.new_run(assignment, data, backbone, snapshot)
+        except Exception as error:
+            self._outcome = error  # Nobody waits for this call, so the next step reports it.
+
+    def new_run(self, assignment: Assignment, *inputs: Any) -> "TrialRun":
         from adtune.tuning.ray.trial import TrialRun
 
+        return TrialRun(replace(assignment, params=self.config), *inputs)
+
+    def run_epoch(self, threads: int) -> None:
+        """The driver calls this before each ``step``, as a task that is named after the trial.
+
+        Ray's dashboard has no other place for the name: Tune's tasks all have one name, and so has an actor.
+        """
         try:
-            self._run = TrialRun(assignment, data, backbone, snapshot)
+            if self._run is not None:
+                self._run.trainer.threads = threads
+                self._outcome = self._run.advance()
         except Exception as error:
-            self._error = error  # Nobody waits for this call, so the next step reports it.
+            self._outcome = error
 
     def step(self) -> dict[str, Any]:
-        return self._greeting | {"outcome": self.advance()}
+        outcome, self._outcome = self._outcome, None
+        if isinstance(outcome, InputError | RunError):  # If it were raised, Tune would replace the worker.
+            return {MESSAGE: Failure(str(outcome)), "done": True}
+        if isinstance(outcome, Exception):  # After an error of its GPU, a worker would fail every trial.
+            from adtune.tuning.ray.trial import reason_for
 
-    def advance(self) -> Outcome | TurnReport | Failure | None:
-        from adtune.tuning.ray.trial import reason_for
-
-        try:
-            if self._error is not None:
-                raise self._error
-            if self._run is not None:
-                return self._run.advance()
-        except (InputError, RunError) as error:
-            return Failure(str(error))
-        except Exception as error:
-            # Tune retires an actor that raises. After an error of its GPU, it would fail every later trial.
-            raise RunError(reason_for(error)) from error
-        if self.iteration > 0:
+            raise RunError(reason_for(outcome)) from outcome
+        if outcome is None and self.iteration > 0:
             time.sleep(_IDLE_SECONDS)  # The scans are still being filtered.
-        return None
-
-    def use_threads(self, threads: int) -> None:
-        if self._run is not None:
-            self._run.trainer.threads = threads
+        if not isinstance(outcome, Outcome):
+            return {MESSAGE: outcome or self._info}
+        report = outcome.report
+        return {
+            MESSAGE: outcome,
+            self._metric: math.nan if report.score is None else report.score,
+            "loss": report.loss,
+            "epoch": report.epoch,
+            "training_iteration": report.epoch,
+            "time_this_iter_s": report.seconds,
+            "done": report.epoch == report.epochs,
+        }
 
     def pack_snapshot(self) -> Arrays:
         assert self._run is not None
-        self._parcel = self._run.trainer.snapshot()
-        return self.hand_over()
+        self._packed = self._run.trainer.snapshot()
+        return self.next_part()
 
     def pack_weights(self) -> Arrays:
         assert self._run is not None
         weights = self._run.trainer.weights()
         self.cleanup()
-        self._parcel = weights
-        return self.hand_over()
+        self._packed = weights
+        return self.next_part()
 
-    def hand_over(self) -> Arrays:
-        """The next part of what was packed. It is forgotten here, so gigabytes are never held twice."""
+    def next_part(self) -> Arrays:
+        """Of what was packed. It is forgotten here, so gigabytes are never held twice."""
         part: Arrays = {}
-        while self._parcel and sum(array.nbytes for array in part.values()) < _PARCEL_BYTES:
-            part.update([self._parcel.popitem()])
+        while self._packed and sum(array.nbytes for array in part.values()) < _PART_BYTES:
+            part.update([self._packed.popitem()])
         return part

@@ -5,7 +5,10 @@ import os
 import socket
 from pathlib import Path
 
+import ray
+
 from adtune.errors import InputError
+from adtune.tuning.ray.internals import is_on_a_node
 from adtune.tuning.ray.process import environment
 from adtune.workspace.searches.records import Links
 
@@ -13,8 +16,6 @@ _CONNECT_SECONDS = 10
 
 
 def join(address: str) -> Links:
-    import ray
-
     try:
         if address != "auto":
             _check_reachable(address)
@@ -49,11 +50,7 @@ def _check_reachable(address: str) -> None:
 
 
 def _check_on_a_node(address: str) -> None:
-    """Elsewhere, Ray aborts the process."""
-    from ray._raylet import GcsClient  # type: ignore[attr-defined]
-
-    nodes = GcsClient(address=address).get_all_node_info(timeout=6 * _CONNECT_SECONDS).values()
-    if not any(Path(node.raylet_socket_name).exists() for node in nodes):
+    if not is_on_a_node(address, 6 * _CONNECT_SECONDS):
         raise InputError(
             f"This machine is not a node of the cluster at {address}. Run the search on one, use "
             f"'ray job submit', or first add this machine with 'ray start --address={address} --num-cpus=0'."

@@ -57,7 +57,7 @@ def _give_way() -> None:
         os.nice(19)
 
 
-class Stores:
+class ObjectStore:
     """Filtering runs beside the scheduling, and starts before Ray has. ``put`` is ``ray.put``."""
 
     def __init__(

@@ -1,23 +1,19 @@
-"""Ray Tune's loop, with its searcher, scheduler and stopper all answering from one dispatcher."""
+"""Launching a search's trials through Ray Tune's ``Tuner``."""
 
 import math
 import signal
 import threading
-import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import ray
-from ray import cloudpickle, tune
-from ray.tune.experiment import Trial
-from ray.tune.schedulers import FIFOScheduler, TrialScheduler
-from ray.tune.search import Searcher
+from ray import tune
 
 from adtune.tuning.ray.actor import TrialActor
-from adtune.tuning.ray.placement import Dispatcher
+from adtune.tuning.ray.dispatcher import Dispatcher
+from adtune.tuning.ray.plugins import LedgerCallback, PruningScheduler, Searcher, Stopper, UserCallbacks
 from adtune.tuning.ray.process import environment
 
 # The ledger is the record, so Tune's own logs and snapshots, which grow with every trial, are off.
@@ -31,113 +27,21 @@ _TUNE_SETTINGS = {
 }
 
 
-class _Stopper(tune.Stopper):
-    """Ends the loop at the deadline, or for an exception that Tune would swallow or wrap."""
-
-    def __init__(self, dispatcher: Dispatcher, deadline: float) -> None:
-        self._dispatcher, self._deadline = dispatcher, deadline
-        self.cause: BaseException | None = None
-
-    @property
-    def stopping(self) -> bool:
-        # A search without a complete trial has no result, so it gets the time to finish one.
-        late = time.monotonic() > self._deadline and self._dispatcher.controller.leader is not None
-        return self.cause is not None or late
-
-    @contextmanager
-    def catching(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.cause = self.cause or error
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        with self.catching():
-            self._dispatcher.watch_nodes()
-        if not self.stopping:
-            return False
-        for placement in self._dispatcher.placements.values():
-            if placement.actor is not None:
-                ray.kill(placement.actor)  # Tune would wait for the epoch to end.
-        return True
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Tune copies the stopper into each trial's specification, and pickles it in its last snapshot."""
-        return tune.stopper.NoopStopper, ()
-
-
-class _Searcher(Searcher):
-    def __init__(self, dispatcher: Dispatcher, stopper: _Stopper) -> None:
-        super().__init__()
-        self._dispatcher, self._stopper = dispatcher, stopper
-
-    def suggest(self, trial_id: str) -> Any:
-        """A configuration, None for not yet, or ``FINISHED``."""
-        with self._stopper.catching():
-            if not self._stopper.stopping and (placement := self._dispatcher.place(trial_id)):
-                return {
-                    "search": self._dispatcher.controller.ledger.search.name,
-                    "cpus": placement.request.cpus,
-                    "gpus": placement.request.gpus,
-                }
-        # While any trial runs, its worker may yet die and bring it back to the queue.
-        return None if self._dispatcher.placements and not self._stopper.stopping else Searcher.FINISHED
-
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has seen the last report."""
-
-
-class _Scheduler(FIFOScheduler):
-    def __init__(self, dispatcher: Dispatcher, stopper: _Stopper) -> None:
-        super().__init__()
-        self._dispatcher, self._stopper = dispatcher, stopper
-
-    def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials by itself. The inherited choice reads all trials at every step."""
-
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        with self._stopper.catching():
-            if self._dispatcher.receive(trial.trial_id, trial.temporary_state.ray_actor, result):
-                return TrialScheduler.CONTINUE
-        return TrialScheduler.STOP
-
-    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        with self._stopper.catching():
-            if not self._stopper.stopping:
-                self._dispatcher.lose(trial.trial_id, _error_of(trial))
-
-
-def _error_of(trial: Trial) -> BaseException:
-    if trial.pickled_error_file is None:
-        _, _, text = Path(trial.error_file).read_text("utf-8").partition("\n")  # After a heading
-        return RuntimeError(text)
-    return cloudpickle.loads(Path(trial.pickled_error_file).read_bytes())  # Tune wrote it just now.
-
-
 def run_trials(
-    dispatcher: Dispatcher, scratch: Path, *, deadline: float = math.inf, actor: type[TrialActor] = TrialActor
+    dispatcher: Dispatcher,
+    scratch: Path,
+    *,
+    deadline: float = math.inf,
+    callbacks: Sequence[tune.Callback] = (),
+    actor: type[TrialActor] = TrialActor,
 ) -> None:
     """Until no trial is left, or ``time.monotonic()`` has passed ``deadline``."""
-    stopper = _Stopper(dispatcher, deadline)
-    with environment(_TUNE_SETTINGS), warnings.catch_warnings(action="ignore"), _stopping_on_signals(stopper):
-        while not stopper.stopping and not dispatcher.finished:
+    stopper = Stopper(dispatcher, deadline)
+    quiet = warnings.catch_warnings(action="ignore")
+    with closing(dispatcher), environment(_TUNE_SETTINGS), quiet, _stopping_on_signals(stopper):
+        while not stopper.stopping and dispatcher.controller.next_trial():
             try:
-                tune.run(
-                    actor,
-                    name=dispatcher.controller.ledger.search.id,
-                    search_alg=_Searcher(dispatcher, stopper),
-                    scheduler=_Scheduler(dispatcher, stopper),
-                    stop=stopper,
-                    num_samples=-1,
-                    reuse_actors=True,
-                    storage_path=str(scratch / "tune"),
-                    trial_dirname_creator=lambda trial: trial.trial_id,
-                    raise_on_failed_trial=False,
-                    verbose=0,
-                )
+                _tuner(actor, stopper, scratch, callbacks).fit()
             except Exception as error:
                 if not stopper.stopping:
                     if not isinstance(error.__cause__, ray.exceptions.RayError):
@@ -147,8 +51,31 @@ def run_trials(
         raise stopper.cause
 
 
+def _tuner(
+    actor: type[TrialActor], stopper: Stopper, scratch: Path, callbacks: Sequence[tune.Callback]
+) -> tune.Tuner:
+    return tune.Tuner(
+        actor,
+        tune_config=tune.TuneConfig(
+            search_alg=Searcher(stopper),
+            scheduler=PruningScheduler(stopper),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name=stopper.dispatcher.controller.ledger.search.id,
+            storage_path=str(scratch / "tune"),
+            stop=stopper,
+            callbacks=[LedgerCallback(stopper), *([UserCallbacks(stopper, callbacks)] if callbacks else [])],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    )
+
+
 @contextmanager
-def _stopping_on_signals(stopper: _Stopper) -> Iterator[None]:
+def _stopping_on_signals(stopper: Stopper) -> Iterator[None]:
     """Stop between two steps of the loop. A second signal does not wait for that."""
 
     def stop(number: int, frame: object) -> None:

@@ -59,7 +59,7 @@ def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
     return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
 
 
-def kept_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
+def stored_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
     """A shipped space changes from version to version, and a search keeps the one that it began with."""
     if not (is_shipped(space) and (folder / "search.json").exists()):
         return None

@@ -1,6 +1,7 @@
 """The driver's side of a search, apart from Ray: what to run, what to stop, and what to record."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -8,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+from optuna.samplers import BaseSampler
 
 from adtune.errors import RunError
-from adtune.tasks import FOLDS
-from adtune.tuning.search.listeners import Listener, TurnReport
-from adtune.tuning.search.messages import Failure, Outcome
+from adtune.tuning.search.listeners import Listener
+from adtune.tuning.search.messages import Failure, Message, Outcome
 from adtune.tuning.search.pruning import Curve, curve_of, should_prune
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.dimensions import Space
@@ -53,13 +54,20 @@ class LiveTrial:
 
 
 class Controller:
-    def __init__(self, ledger: Ledger, space: Space, listeners: Sequence[Listener] = ()) -> None:
+    """``sampler`` is an Optuna sampler of the user's."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        space: Space,
+        listeners: Sequence[Listener] = (),
+        sampler: BaseSampler | None = None,
+    ) -> None:
         self.ledger = ledger
         self.listeners = listeners
         search, records = ledger.search, ledger.trials()
-        self._sampler = Sampler(
-            space, seed=search.seed, trials=search.trials or space.trials or DEFAULT_TRIALS
-        )
+        trials = search.trials or space.trials or DEFAULT_TRIALS
+        self._sampler = Sampler(space, seed=search.seed, trials=trials, sampler=sampler)
         self._curves: dict[int, Curve] = {}
         for record in records:
             self._learn(record)
@@ -87,17 +95,17 @@ class Controller:
             self._taken -= 1
 
     @property
-    def remaining(self) -> int | None:
-        """Trials that are yet to be taken, or None if only time limits them."""
-        return None if self.budget is None else max(self.budget - self._taken, 0)
+    def remaining(self) -> float:
+        """Trials that are yet to be taken: infinitely many, if only time limits them."""
+        return math.inf if self.budget is None else max(self.budget - self._taken, 0)
 
     @property
     def _in_doubt(self) -> bool:
         """So many trials have failed that no new one starts until a running one has succeeded."""
         return self._failures >= FAILURE_LIMIT and self.leader is None and bool(self._running)
 
-    def peek(self) -> LiveTrial | None:
-        """The trial to run next, if any. It stays the next one until ``take``."""
+    def next_trial(self) -> LiveTrial | None:
+        """If none is waiting, one is sampled and entered in the ledger. It stays next until ``take``."""
         if self.remaining == 0:
             return None
         if not self._waiting and not self._in_doubt and (params := self._sampler.ask()) is not None:
@@ -128,20 +136,32 @@ class Controller:
             listener.trial_started(trial.number, trial.params)
         return stored
 
-    def advance(self, trial: LiveTrial, outcome: Outcome | TurnReport | Failure, worker: Worker) -> bool:
-        """Take in a worker's report. True if the trial goes on."""
-        if isinstance(outcome, Failure):
-            self.fail(trial, outcome.reason)
+    def should_prune(self, trial: LiveTrial, message: object) -> bool:
+        """Whether the epoch that ``message`` reports, if any, is to be the trial's last."""
+        if not (isinstance(message, Outcome) and message.interruptible and self.ledger.search.prune):
             return False
-        if isinstance(outcome, Outcome):
-            return self._take_epoch(trial, outcome, worker)
-        for listener in self._listeners_to(trial):
-            listener.turn_ended(trial.number, outcome)
-        if outcome.epoch == outcome.epochs and outcome.fold < FOLDS:
-            self._checkpoint_if_due(trial, worker)
-        return True
+        report = message.report
+        curve = Curve([*trial.scores[: report.epoch - 1], report.score], report.epochs)
+        others = (other for number, other in self._curves.items() if number != trial.number)
+        return not trial.again and should_prune(curve, others)
 
-    def _take_epoch(self, trial: LiveTrial, outcome: Outcome, worker: Worker) -> bool:
+    def record(self, trial: LiveTrial, message: Message, worker: Worker, *, last: bool) -> None:
+        """Take in a worker's message. With the ``last`` one, the trial has ended."""
+        if isinstance(message, Failure):
+            self.fail(trial, message.reason)
+        elif isinstance(message, Outcome):
+            self._record_epoch(trial, message)
+            if last:
+                self._end(trial, message, worker)
+            elif message.interruptible:
+                self._checkpoint_if_due(trial, worker)
+        else:
+            for listener in self._listeners_to(trial):
+                listener.turn_ended(trial.number, message)
+            if message.epoch == message.epochs and message.fold < self.ledger.search.fold_count:
+                self._checkpoint_if_due(trial, worker)
+
+    def _record_epoch(self, trial: LiveTrial, outcome: Outcome) -> None:
         report = outcome.report
         for history in (trial.predictions, trial.scores, trial.losses, trial.seconds):
             del history[report.epoch - 1 :]  # A trial without a checkpoint starts again.
@@ -149,25 +169,9 @@ class Controller:
         trial.scores.append(report.score)
         trial.losses.append(report.loss)
         trial.seconds.append(report.seconds)
+        self._curves[trial.number] = Curve(trial.scores, report.epochs)
         for listener in self._listeners_to(trial):
             listener.epoch_ended(trial.number, report)
-
-        curve = self._curves[trial.number] = Curve(trial.scores, report.epochs)
-        others = (other for other in self._curves.values() if other is not curve)
-        if report.epoch == report.epochs:
-            self._end(trial, "complete", outcome, worker)
-            return False
-        if (
-            outcome.interruptible
-            and self.ledger.search.prune
-            and not trial.again
-            and should_prune(curve, others)
-        ):
-            self._end(trial, "pruned", outcome, worker)
-            return False
-        if outcome.interruptible:
-            self._checkpoint_if_due(trial, worker)
-        return True
 
     def put_back(self, trial: LiveTrial) -> None:
         self._taken -= 1
@@ -203,8 +207,9 @@ class Controller:
             advice = "Mend the cause and search again under another --name."
             raise RunError("\n".join([f"Every trial has failed ({len(records)} so far):", *lines, advice]))
 
-    def _end(self, trial: LiveTrial, state: State, outcome: Outcome, worker: Worker) -> None:
-        record = _record(trial, state, last=outcome)
+    def _end(self, trial: LiveTrial, outcome: Outcome, worker: Worker) -> None:
+        complete = outcome.report.epoch == outcome.report.epochs
+        record = _record(trial, "complete" if complete else "pruned", last=outcome)
         former = self.leader
         leads = leading_trial([record, former] if former else [record]) is record
         self.ledger.end_trial(record, np.stack(trial.predictions), worker.weights() if leads else None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adtune.training.data.fold_data import FoldData
-from adtune.tuning.search.listeners import EpochReport
+from adtune.tuning.search.listeners import EpochReport, TurnReport
 from adtune.workspace.searches.records import Params
 
 
@@ -31,7 +31,7 @@ class Problem:
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
     problem: Problem
-    params: Params
+    params: Params = field(default_factory=dict)
     threads: int = 1
     gpus: float = 0  # The trial's share of a GPU
     memory: int | None = None  # Bytes that it may use without one
@@ -52,3 +52,17 @@ class Outcome:
 @dataclass(frozen=True)
 class Failure:
     reason: str
+
+
+Message = Outcome | TurnReport | Failure
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerInfo:
+    """What a worker reports while it has no scans to train on."""
+
+    node: str
+    host: str
+    pid: int
+    version: str
+    has_gpu: bool

@@ -1,41 +1,39 @@
-"""Which settings to try next: the space's first trials, then its grid or Optuna's TPE."""
+"""Which settings to try next: the space's first trials, then its grid, Optuna's TPE or the user's sampler."""
 
 import random
-import warnings
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.samplers import BaseSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
 
 from adtune.keys import Value
 from adtune.settings import KEYS
 from adtune.tuning.search.pruning import share_reached
-from adtune.tuning.space.dimensions import Axis, Dimension, Range, Space, is_fixed
+from adtune.tuning.search.study import frozen_trial, new_study, quietly, suggest
+from adtune.tuning.space.dimensions import Axis, Space
 from adtune.workspace.searches.records import Params, TrialRecord
 
 RANDOM_TRIALS = 8
 REMEMBERED = 200
 _REDRAWS = 200
 
+_Point = frozenset[tuple[str, Value]]
+
 
 class Sampler:
     """Never proposes the same settings twice, since they would give the same result.
 
-    A proposal depends only on the seed and on the trials so far, so a search that is interrupted goes on
-    as it would have. ``trials`` is the budget, which decides whether the space is run as a grid.
+    ``trials`` is the budget, which decides whether the space is run as a grid.
     """
 
-    def __init__(self, space: Space, *, seed: int, trials: int) -> None:
+    def __init__(self, space: Space, *, seed: int, trials: int, sampler: BaseSampler | None = None) -> None:
         self._space = space
-        self._seed = seed
         self._grid = space.grid(trials)
         self._planned = iter(_first_trials(space, seed) + (self._grid or []))
-        self._seen: set[frozenset[tuple[str, Value]]] = set()
+        self._source = _Tpe(space, seed) if sampler is None else _UsersSampler(space, sampler)
+        self._seen: set[_Point] = set()
         self._running: list[Params] = []
-        self._ended: list[FrozenTrial] = []
 
     @property
     def grid_size(self) -> int | None:
@@ -45,7 +43,8 @@ class Sampler:
         """New settings, or None once the space has no more."""
         params = self._first_unseen(self._planned)
         if params is None and self._grid is None:
-            params = self._first_unseen(self._proposals())
+            with quietly():
+                params = self._first_unseen(self._source.proposals(len(self._seen), self._running))
         if params is not None:
             self.note_started(params)
         return params
@@ -61,36 +60,44 @@ class Sampler:
         if record.params in self._running:
             self._running.remove(record.params)
         if record.state == "complete" and record.score is not None:
-            trial = self._frozen(record.params, TrialState.COMPLETE, value=record.score)
+            trial = frozen_trial(self._space, record.params, TrialState.COMPLETE, record.score)
         elif record.state == "pruned" and record.score is not None:
-            percent = round(100 * share_reached(record))
-            trial = self._frozen(record.params, TrialState.PRUNED, progress={percent: record.score})
+            progress = {round(100 * share_reached(record)): record.score}
+            trial = frozen_trial(self._space, record.params, TrialState.PRUNED, None, progress)
         else:  # TPE would ignore a FAIL, and propose its like again.
-            trial = self._frozen(record.params, TrialState.PRUNED)
-        self._ended.append(trial)
+            trial = frozen_trial(self._space, record.params, TrialState.PRUNED)
+        self._source.tell(record.params, trial)
 
     def _first_unseen(self, points: Iterable[Params]) -> Params | None:
         return next((point for point in points if frozenset(point.items()) not in self._seen), None)
 
-    def _proposals(self) -> Iterable[Params]:
-        chance = random.Random(f"{self._seed} {len(self._seen)}")
+
+class _Tpe:
+    """Each proposal comes from a new study, so it depends only on the seed and on the trials so far.
+
+    A search that is interrupted therefore goes on as it would have.
+    """
+
+    def __init__(self, space: Space, seed: int) -> None:
+        self._space, self._seed = space, seed
+        self._ended: list[FrozenTrial] = []
+
+    def proposals(self, started: int, running: Iterable[Params]) -> Iterator[Params]:
+        chance = random.Random(f"{self._seed} {started}")
         if len(self._ended) >= RANDOM_TRIALS:
-            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-                proposal = suggest(self._space, self._study(chance.getrandbits(32)).ask())
-            yield proposal
+            seed = chance.getrandbits(32)
+            study = new_study(
+                TPESampler(seed=seed, n_startup_trials=0, multivariate=True, group=True, constant_liar=True)
+            )
+            study.add_trials(self._remembered())
+            study.add_trials(frozen_trial(self._space, params, TrialState.RUNNING) for params in running)
+            yield suggest(self._space, study.ask())
         for _ in range(_REDRAWS):
             yield self._space.draw(chance)
-        yield from self._space.grid(len(self._seen) * _REDRAWS) or []
+        yield from self._space.grid(started * _REDRAWS) or []
 
-    def _study(self, seed: int) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=0, multivariate=True, group=True, constant_liar=True
-        )
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        study.add_trials(self._remembered())
-        study.add_trials(self._frozen(params, TrialState.RUNNING) for params in self._running)
-        return study
+    def tell(self, params: Params, ended: FrozenTrial) -> None:
+        self._ended.append(ended)
 
     def _remembered(self) -> list[FrozenTrial]:
         """The best and the latest, so that a proposal costs no more late in a search than early."""
@@ -98,65 +105,38 @@ class Sampler:
         best = sorted(complete, key=lambda trial: trial.values)[-REMEMBERED // 4 :]
         return best + self._ended[-REMEMBERED:]
 
-    def _frozen(
-        self,
-        params: Params,
-        state: TrialState,
-        *,
-        value: float | None = None,
-        progress: dict[int, float] | None = None,
-    ) -> FrozenTrial:
-        axes = [axis for axis in _axes_of(self._space, params) if not is_fixed(axis.dimension)]
-        trial = create_trial(
-            state=state,
-            value=value,
-            intermediate_values=progress,
-            params={axis.place: params[axis.key] for axis in axes},
-            distributions={axis.place: _distribution(axis.dimension) for axis in axes},
-        )
-        trial.distributions = _Uncopied(trial.distributions)
-        return trial
 
+class _UsersSampler:
+    """One study for the whole run, since samplers such as CMA-ES and QMC keep their state in it."""
 
-class _Uncopied(dict[str, BaseDistribution]):
-    """A study copies each trial that it is given, and copying these would be most of a proposal's cost."""
+    def __init__(self, space: Space, sampler: BaseSampler) -> None:
+        self._space, self._study = space, new_study(sampler)
+        # Samplers that have tried everything call this, which Optuna allows only inside ``optimize``.
+        self._study.stop = lambda: None  # type: ignore[method-assign]
+        self._asked: dict[_Point, optuna.Trial] = {}
+        self._only_repeats = False  # Until it learns of another trial
 
-    def __deepcopy__(self, memo: object) -> "_Uncopied":
-        return self
+    def proposals(self, started: int, running: Iterable[Params]) -> Iterator[Params]:
+        """A seeded sampler starts with repeats when a search continues: one for each trial so far."""
+        for _ in range(0 if self._only_repeats else started + _REDRAWS):
+            trial = self._study.ask()
+            params = suggest(self._space, trial)
+            self._asked.setdefault(point := frozenset(params.items()), trial)
+            yield params
+            # The caller comes back for another only if that was a repeat.
+            if self._asked[point] is trial:
+                del self._asked[point]
+            self._study.tell(trial, state=TrialState.FAIL)
+        self._only_repeats = True
 
-
-def _axes_of(space: Space, params: Params) -> list[Axis]:
-    axes = []
-
-    def choose(axis: Axis) -> Value:
-        axes.append(axis)
-        return params[axis.key]
-
-    space.walk(choose)
-    return axes
-
-
-def _distribution(dimension: Dimension) -> BaseDistribution:
-    if not isinstance(dimension, Range):
-        return CategoricalDistribution(list(dimension))
-    if dimension.whole:
-        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
-
-
-def suggest(space: Space, trial: optuna.Trial) -> Params:
-    return space.walk(partial(_suggest, trial))
-
-
-def _suggest(trial: optuna.Trial, axis: Axis) -> Value:
-    dimension = axis.dimension
-    if is_fixed(dimension):
-        return next(iter(dimension))
-    if not isinstance(dimension, Range):
-        return cast(Value, trial.suggest_categorical(axis.place, list(dimension)))
-    if dimension.whole:
-        return trial.suggest_int(axis.place, int(dimension.low), int(dimension.high), log=dimension.log)
-    return dimension.tidy(trial.suggest_float(axis.place, dimension.low, dimension.high, log=dimension.log))
+    def tell(self, params: Params, ended: FrozenTrial) -> None:
+        self._only_repeats = False
+        if (trial := self._asked.pop(frozenset(params.items()), None)) is None:
+            self._study.add_trial(ended)
+            return
+        for step, score in ended.intermediate_values.items():
+            trial.report(score, step)
+        self._study.tell(trial, ended.value, ended.state)
 
 
 def _first_trials(space: Space, seed: int) -> list[Params]:

@@ -7,7 +7,7 @@ import pytest
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Architecture, Filter
 from adtune.tuning.ray import object_store as storing
-from adtune.tuning.ray.object_store import Scans, Stores, fetch_backbones
+from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_backbones
 from adtune.tuning.search.messages import Problem
 
 VOLUMES = np.random.default_rng(0).random((3, 5, 6, 7), np.float32)
@@ -25,11 +25,11 @@ def test_each_setting_is_filtered_once_and_the_least_recent_is_forgotten(monkeyp
         reads.append(index)
         return VOLUMES[index]
 
-    with closing(Stores(PROBLEM, Scans(3, (5, 6, 7), read), {}, 2)) as stores:
-        stores.open(lambda cohort: cohort)
+    with closing(ObjectStore(PROBLEM, Scans(3, (5, 6, 7), read), {}, 2)) as store:
+        store.open(lambda cohort: cohort)
         passes = []
         for name in ("box", "none", "box", "median", "box", "none"):
-            cohort = stores.cohort(Filter(filter=name)).result()
+            cohort = store.cohort(Filter(filter=name)).result()
             np.testing.assert_array_equal(cohort.scans[2], apply_filter(VOLUMES[2], Filter(filter=name)))
             assert "statistics" in vars(pickle.loads(pickle.dumps(cohort))), "Workers would fit them again."
             passes.append(len(reads) // 3)
@@ -48,9 +48,9 @@ def test_a_backbone_is_fetched_once_and_only_for_transfer_models(monkeypatch):
 def test_filters_are_applied_ahead_only_if_all_can_be_kept(monkeypatch, room, passes):
     monkeypatch.setattr(storing, "KEPT_BYTES", room * VOLUMES.nbytes)
     made = []
-    with closing(Stores(PROBLEM, Scans(3, (5, 6, 7), VOLUMES.__getitem__), {}, 2)) as stores:
-        stores.open(made.append)
-        stores.cohort(Filter())
-        stores.expect([Filter(filter=name) for name in ("none", "box", "median", "box")])
-        stores.cohort(Filter(filter="gaussian")).result()  # Those before it are done by then.
+    with closing(ObjectStore(PROBLEM, Scans(3, (5, 6, 7), VOLUMES.__getitem__), {}, 2)) as store:
+        store.open(made.append)
+        store.cohort(Filter())
+        store.expect([Filter(filter=name) for name in ("none", "box", "median", "box")])
+        store.cohort(Filter(filter="gaussian")).result()  # Those before it are done by then.
     assert len(made) == passes + 1

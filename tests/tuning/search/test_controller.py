@@ -10,8 +10,9 @@ from adtune.errors import InputError, RunError
 from adtune.metrics import score
 from adtune.tasks import TASKS
 from adtune.tuning.nested import inner_records
+from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.trial import TrialRun, reason_for
-from adtune.tuning.run import Plan, inputs_of
+from adtune.tuning.run import SearchJob, inputs_of
 from adtune.tuning.search import controller as controlling
 from adtune.tuning.search.continuing import continuing, new_record
 from adtune.tuning.search.controller import ATTEMPTS, FAILURE_LIMIT, Controller
@@ -22,44 +23,46 @@ from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import write_json
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import Ledger, write_ledger
-from tests.support.fake_worker import Worker, begin, outcome
+from tests.support.fake_worker import advance, begin, outcome
 
 SPACE = {"depth": 2, "feature_maps": 4, "batch_size": 8, "epochs": 10, "dropout": {"low": 0, "high": 0.5}}
 
 
 @pytest.fixture
-def plan(imported_once):
+def job(imported_once):
     cohort = load_cohort(open_workspace(imported_once))
-    return Plan(cohort=cohort, space=parse_space(SPACE, "ad_nc"), points=[], engine="torch")
+    return SearchJob(
+        cohort=cohort, space=parse_space(SPACE, "ad_nc"), points=[], options=RunOptions(engine="torch")
+    )
 
 
 @pytest.fixture
-def record(plan):
-    return new_record("first", plan.cohort, TASKS["ad_nc"], plan.space, metric="auc", seed=0, prune=True)
+def record(job):
+    return new_record("first", job.cohort, TASKS["ad_nc"], job.space, metric="auc", seed=0, prune=True)
 
 
 def play(controller, value, **changes):
     trial, _ = begin(controller)
     epoch = 1
-    while controller.advance(trial, outcome(epoch, value, **changes), Worker()):
+    while advance(controller, trial, outcome(epoch, value, **changes)):
         epoch += 1
     return controller.ledger.trial(trial.number)
 
 
-def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     for value in np.linspace(0.6, 0.9, 12):
         assert play(controller, value).state == "complete"
     ledger = Ledger(tmp_path)
-    poor = play(Controller(ledger, plan.space), 0.1)
+    poor = play(Controller(ledger, job.space), 0.1)
     assert (poor.number, poor.state) == (13, "pruned")
     assert ledger.predictions(13).shape == (poor.epochs, 24, 2)
     assert [path.name for path in tmp_path.glob("*/*.safetensors")] == ["12.safetensors"]
     assert ledger.weights(12)["weights"].tolist() == [[0, 3], [1, 4], [2, 5]]
 
-    assert play(Controller(ledger, plan.space), 0.1, interruptible=False).state == "complete"
+    assert play(Controller(ledger, job.space), 0.1, interruptible=False).state == "complete"
     unpruned = write_ledger(tmp_path, replace(record, prune=False))
-    assert play(Controller(unpruned, plan.space), 0.1).state == "complete"
+    assert play(Controller(unpruned, job.space), 0.1).state == "complete"
 
 
 @pytest.mark.parametrize(
@@ -67,10 +70,10 @@ def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tm
     [(None, [3]), (1, [(fold, epoch) for fold in (3, 4, 5) for epoch in (1, 2, 3)] + [1, 2, 3])],
     ids=["together", "in turn"],
 )
-def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, record, monkeypatch, memory, rest):
+def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record, monkeypatch, memory, rest):
     monkeypatch.setattr(controlling, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(controlling, "_CHECKPOINT_COST", np.inf)
-    problem, scans = inputs_of(record, plan)
+    problem, scans = inputs_of(record, job)
     volumes = np.stack([scans.read(index) for index in range(scans.count)])
 
     class Epochs(Listener, list):
@@ -82,11 +85,11 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, recor
 
     def train(folder, until=()):
         epochs = Epochs()
-        controller = Controller(write_ledger(folder, record), plan.space, [epochs])
+        controller = Controller(write_ledger(folder, record), job.space, [epochs])
         trial, snapshot = begin(controller)
         assignment = Assignment(problem=problem, params=trial.params | {"epochs": 3}, memory=memory)
         run = TrialRun(assignment, problem.fold_data(volumes, "none"), snapshot=snapshot)
-        while controller.advance(trial, run.advance(), run.trainer) and epochs[-1] not in until:
+        while advance(controller, trial, run.advance(), run.trainer) and epochs[-1] not in until:
             pass
         run.trainer.close()
         return epochs
@@ -102,69 +105,69 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, plan, recor
     assert not list((cut.folder / "unfinished").iterdir())
 
 
-def test_a_trial_whose_workers_keep_dying_fails_alone(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, replace(record, trials=2)), plan.space)
+def test_a_trial_whose_workers_keep_dying_fails_alone(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, replace(record, trials=2)), job.space)
     for _ in range(ATTEMPTS):
         trial, _ = begin(controller)
         assert trial.number == 1
-        controller.advance(trial, outcome(1, 0.5), Worker())
+        advance(controller, trial, outcome(1, 0.5))
         controller.lose(trial, "Killed.")
     play(controller, 0.7)
     failed, complete = controller.ledger.trials()
     assert (failed.state, failed.epochs, failed.score, complete.state) == ("failed", 1, None, "complete")
     assert "Killed." in failed.reason
-    assert controller.peek() is None
+    assert controller.next_trial() is None
 
 
-def test_a_search_whose_trials_all_fail_stops_early_with_the_reason(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_a_search_whose_trials_all_fail_stops_early_with_the_reason(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     with pytest.raises(RunError, match=r"(?s)Every trial has failed.*trial 1: Out of memory"):
         while True:
-            controller.advance(begin(controller)[0], Failure(reason_for(MemoryError())), Worker())
+            advance(controller, begin(controller)[0], Failure(reason_for(MemoryError())))
     assert len(controller.ledger.trials()) == FAILURE_LIMIT
 
 
-def test_failures_do_not_stop_a_search_that_has_a_result(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_failures_do_not_stop_a_search_that_has_a_result(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     play(controller, 0.7)
     for _ in range(2 * FAILURE_LIMIT):
-        controller.advance(begin(controller)[0], Failure("Diverged."), Worker())
-    assert controller.peek().number == 2 * FAILURE_LIMIT + 2
+        advance(controller, begin(controller)[0], Failure("Diverged."))
+    assert controller.next_trial().number == 2 * FAILURE_LIMIT + 2
 
 
-def test_quick_failures_wait_for_a_trial_that_is_still_running(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_quick_failures_wait_for_a_trial_that_is_still_running(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     healthy, _ = begin(controller)
     for _ in range(FAILURE_LIMIT):
-        controller.advance(begin(controller)[0], Failure("Diverged."), Worker())
-    assert controller.peek() is None
+        advance(controller, begin(controller)[0], Failure("Diverged."))
+    assert controller.next_trial() is None
     for epoch in range(1, 11):
-        controller.advance(healthy, outcome(epoch, 0.7), Worker())
+        advance(controller, healthy, outcome(epoch, 0.7))
     assert controller.ledger.winner().number == healthy.number
-    assert controller.peek().number == FAILURE_LIMIT + 2
+    assert controller.next_trial().number == FAILURE_LIMIT + 2
 
 
-def test_the_search_stops_once_the_trial_that_it_waited_for_has_failed_too(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_the_search_stops_once_the_trial_that_it_waited_for_has_failed_too(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     slow, _ = begin(controller)
     for _ in range(FAILURE_LIMIT):
-        controller.advance(begin(controller)[0], Failure("Diverged."), Worker())
+        advance(controller, begin(controller)[0], Failure("Diverged."))
     with pytest.raises(RunError, match=r"Every trial has failed \(6 so far"):
-        controller.advance(slow, Failure("Diverged."), Worker())
+        advance(controller, slow, Failure("Diverged."))
 
 
-def test_no_trial_is_pruned_in_favour_of_trials_that_failed(tmp_path, plan, record):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_no_trial_is_pruned_in_favour_of_trials_that_failed(tmp_path, job, record):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     for _ in range(4):
         trial, _ = begin(controller)
-        controller.advance(trial, outcome(1, 0.9), Worker())
-        controller.advance(trial, Failure("Diverged."), Worker())
+        advance(controller, trial, outcome(1, 0.9))
+        advance(controller, trial, Failure("Diverged."))
     assert play(controller, 0.6).state == "complete"
 
 
-def test_a_tested_trial_keeps_its_weights_when_another_takes_the_lead(tmp_path, plan, record):
+def test_a_tested_trial_keeps_its_weights_when_another_takes_the_lead(tmp_path, job, record):
     ledger = write_ledger(tmp_path, record)
-    controller = Controller(ledger, plan.space)
+    controller = Controller(ledger, job.space)
     for value, file in ((0.6, ledger.final_test_file(1)), (0.7, ledger.external_test_file(2, "other"))):
         write_json(file, {"trial": play(controller, value).number})
     play(controller, 0.8)
@@ -173,19 +176,19 @@ def test_a_tested_trial_keeps_its_weights_when_another_takes_the_lead(tmp_path, 
     assert sorted(path.stem for path in tmp_path.glob("*/*.safetensors")) == ["1", "2", "4"]
 
 
-def test_a_damaged_checkpoint_starts_its_trial_again(tmp_path, plan, record):
+def test_a_damaged_checkpoint_starts_its_trial_again(tmp_path, job, record):
     ledger = write_ledger(tmp_path, record)
-    params = Controller(ledger, plan.space).peek().params
+    params = Controller(ledger, job.space).next_trial().params
     (tmp_path / "unfinished" / "1.safetensors").write_bytes(b"cut short")
-    trial, snapshot = begin(Controller(ledger, plan.space))
+    trial, snapshot = begin(Controller(ledger, job.space))
     assert (trial.params, snapshot) == (params, None)
 
 
 @pytest.mark.parametrize("writes", range(3))
-def test_a_disk_that_fills_at_any_write_leaves_the_ledger_whole(tmp_path, plan, record, monkeypatch, writes):
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+def test_a_disk_that_fills_at_any_write_leaves_the_ledger_whole(tmp_path, job, record, monkeypatch, writes):
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     play(controller, 0.6)
-    interrupted = controller.peek().params
+    interrupted = controller.next_trial().params
     allowed = iter(range(writes))
 
     def sync(handle):
@@ -197,11 +200,11 @@ def test_a_disk_that_fills_at_any_write_leaves_the_ledger_whole(tmp_path, plan, 
         play(controller, 0.9)
     with continuing(tmp_path, record, trials=None) as ledger:
         assert [path.name for path in tmp_path.glob("*/*.safetensors")] == ["1.safetensors"]
-        assert play(Controller(ledger, plan.space), 0.9).params == interrupted
+        assert play(Controller(ledger, job.space), 0.9).params == interrupted
         assert ledger.winner().number == 2
 
 
-def test_other_settings_under_a_used_name_are_refused_with_the_differences(tmp_path, plan, record):
+def test_other_settings_under_a_used_name_are_refused_with_the_differences(tmp_path, job, record):
     with continuing(tmp_path, record, trials=3):
         pass
     other = replace(record, id="other", seed=1, definition=record.definition | {"depth": [2, 3]})
@@ -219,24 +222,24 @@ def test_the_budget_is_kept_unless_another_or_a_time_is_given(tmp_path, record):
     assert budgets == [3, 3, 9, None]
 
 
-def test_a_budget_is_never_below_the_trials_that_have_ended(tmp_path, plan, record):
+def test_a_budget_is_never_below_the_trials_that_have_ended(tmp_path, job, record):
     """Else --nested would stand for a smaller search than the one that chose the winner."""
-    controller = Controller(write_ledger(tmp_path, record), plan.space)
+    controller = Controller(write_ledger(tmp_path, record), job.space)
     play(controller, 0.6)
     play(controller, 0.7)
     with continuing(tmp_path, record, trials=1) as ledger:
         assert ledger.search.trials == 2
 
 
-def test_a_task_with_an_absent_class_is_refused(plan):
-    cohort = replace(plan.cohort, scans=tuple(scan for scan in plan.cohort.scans if scan.diagnosis != "MCI"))
+def test_a_task_with_an_absent_class_is_refused(job):
+    cohort = replace(job.cohort, scans=tuple(scan for scan in job.cohort.scans if scan.diagnosis != "MCI"))
     with pytest.raises(InputError, match="no MCI subject"):
-        new_record("first", cohort, TASKS["ad_mci_nc"], plan.space, metric="auc", seed=0, prune=True)
+        new_record("first", cohort, TASKS["ad_mci_nc"], job.space, metric="auc", seed=0, prune=True)
 
 
-def test_an_inner_search_reaches_no_scan_of_its_outer_fold(plan, record):
-    for fold, inner in enumerate(inner_records(record, plan)):
+def test_an_inner_search_reaches_no_scan_of_its_outer_fold(job, record):
+    for fold, inner in enumerate(inner_records(record, job)):
         others = {subject for subject, own in zip(record.subjects, record.folds, strict=True) if own != fold}
         assert set(inner.subjects) == others
-        assert inputs_of(inner, plan)[1].count == len(others)
+        assert inputs_of(inner, job)[1].count == len(others)
         assert set(inner.folds) == set(range(5))

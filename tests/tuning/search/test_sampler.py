@@ -1,4 +1,8 @@
+import logging
+
 import numpy as np
+import optuna
+import pytest
 
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.syntax import overridden, parse_space
@@ -10,8 +14,8 @@ SPACE = {
 }
 
 
-def sampler_of(content, trials=60, seed=0):
-    return Sampler(parse_space(content, "ad_nc"), seed=seed, trials=trials)
+def sampler_of(content, trials=60, seed=0, sampler=None):
+    return Sampler(parse_space(content, "ad_nc"), seed=seed, trials=trials, sampler=sampler)
 
 
 def run(sampler, count, score=lambda params: 0.5, first=1):
@@ -100,3 +104,39 @@ def test_tpe_ranks_pruned_trials_by_their_share_of_epochs():
             yield params["epochs"]
 
     assert np.mean([np.array([*proposals(seed)])[10:] == 4 for seed in range(3)]) > 0.6
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize("kind", ["RandomSampler", "TPESampler", "QMCSampler", "NSGAIISampler", "GPSampler"])
+def test_any_optuna_sampler_proposes_and_is_told_each_score(kind):
+    told = []
+
+    class Watched(getattr(optuna.samplers, kind)):
+        def after_trial(self, study, trial, state, values):
+            told.append((trial.params["dropout"], values))
+            super().after_trial(study, trial, state, values)
+
+    records = run(sampler_of(SPACE, sampler=Watched(seed=0)), 12, lambda params: params["dropout"])
+    scored = [(dropout, *values) for dropout, values in told if values]
+    np.testing.assert_allclose(scored, [(record.score, record.score) for record in records], rtol=1e-3)
+
+
+def test_a_seeded_sampler_of_the_users_goes_on_where_it_was():
+    whole = run(sampler_of(SPACE, sampler=optuna.samplers.RandomSampler(0)), 9)
+    rebuilt = sampler_of(SPACE, sampler=optuna.samplers.RandomSampler(0))
+    for record in whole[:5]:
+        rebuilt.tell(record)
+    assert run(rebuilt, 4, first=6) == whole[5:]
+
+
+def test_a_sampler_that_has_tried_everything_ends_the_search():
+    grid = optuna.samplers.GridSampler({"dropout": [0.1, 0.2, 0.3]})
+    sampler = sampler_of({"dropout": {"low": 0, "high": 0.9}}, sampler=grid)
+    assert sorted(record.params["dropout"] for record in run(sampler, 3)) == [0.1, 0.2, 0.3]
+    assert sampler.ask() is None
+
+
+def test_optunas_logging_is_left_as_it_was():
+    before = logging.getLogger("optuna").level
+    run(sampler_of(SPACE), 10)
+    assert logging.getLogger("optuna").level == before < logging.ERROR

@@ -17,7 +17,7 @@ from adtune.tuning.space.syntax import parse_space
 from adtune.workspace.files import read_json, write_json
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger, write_ledger
-from tests.support.fake_worker import Worker, begin, outcome
+from tests.support.fake_worker import advance, begin, outcome
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def test_continuing_trains_the_best_trial_again_and_never_loses_its_record(misra
     trial, _ = begin(controller)
     reports = [Failure("Out of memory.")] if fails else [outcome(epoch, 1.0) for epoch in range(1, 11)]
     for report in reports:
-        controller.advance(trial, report, Worker())
-    assert (trial.number, controller.peek()) == (2, None)
+        advance(controller, trial, report)
+    assert (trial.number, controller.next_trial()) == (2, None)
     for ledger in (misranked, Ledger(misranked.folder)):
         assert [each.state for each in ledger.trials()] == ["complete", "complete"]
         assert ledger.winner().number == (1 if fails else 2)

@@ -1,7 +1,6 @@
 """Placing trials on workers: how many run, with what resources, and what happens when a worker dies."""
 
 import logging
-import math
 import re
 import time
 from collections import Counter
@@ -18,18 +17,24 @@ from adtune.errors import InputError, RunError
 from adtune.settings import Filter, Settings
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning import resources
-from adtune.tuning.ray.object_store import Stores
+from adtune.tuning.options import RunOptions
+from adtune.tuning.ray.object_store import ObjectStore
 from adtune.tuning.ray.runtime import live_nodes
-from adtune.tuning.resources import GB, Compute, Request
+from adtune.tuning.resources import GB, Request
 from adtune.tuning.search.controller import ATTEMPTS, Controller, LiveTrial
-from adtune.tuning.search.messages import Assignment
+from adtune.tuning.search.messages import Assignment, Message, WorkerInfo
 from adtune.workspace.searches.ledger import Arrays
 
-_QUEUED_ON_A_CLUSTER = 4
+_PLACES_ASKED_OF_AN_AUTOSCALER = 4
 _MOST_FILTERS_AHEAD = 8
 _NODES_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
+
+
+@ray.remote(max_retries=0)
+def _ask_for_a_place() -> None:
+    """Waits for resources, and gives them back as soon as it has them."""
 
 
 @dataclass(eq=False)
@@ -37,6 +42,7 @@ class Placement:
     """One attempt at a trial. It has an actor and a node once Tune has found it a place."""
 
     trial: LiveTrial
+    name: str
     settings: Settings
     footprint: Footprint
     request: Request
@@ -44,7 +50,7 @@ class Placement:
     false_starts: int  # The dispatcher's count when it was made
     actor: Any = None
     node: str | None = None
-    threads: int = 0  # 0 until it has begun
+    begun: bool = False
 
     def snapshot(self) -> Arrays:
         return self._collect(self.actor.pack_snapshot.remote())
@@ -58,7 +64,7 @@ class Placement:
         while part:
             arrays |= {name: np.array(array, order="C") for name, array in part.items()}  # Out of the store
             part = first = None  # Frees this part's room in the store for the next.
-            part = ray.get(self.actor.hand_over.remote())
+            part = ray.get(self.actor.next_part.remote())
         return arrays
 
 
@@ -66,8 +72,8 @@ class Dispatcher:
     def __init__(
         self,
         controller: Controller,
-        stores: Stores,
-        compute: Compute,
+        store: ObjectStore,
+        options: RunOptions,
         *,
         embedded: bool,
         filters: Sequence[Filter] = (),
@@ -75,66 +81,64 @@ class Dispatcher:
         """``filters`` are those that the space offers."""
         self.controller = controller
         self.placements: dict[str, Placement] = {}
-        self._stores, self._compute, self._embedded = stores, compute, embedded
+        self._store, self._options, self._embedded = store, options, embedded
         self._at_once = resources.wanted_at_once(controller.budget, controller.remaining)
         self._nodes = live_nodes()
         self._nodes_seen = self._last_room = time.monotonic()
         self._usual: Request | None = None  # The last trial's, as a guess at the next one's
         self._most_held: Counter[str | None] = Counter()
-        self._workers: set[tuple[str, int]] = set()
+        self._workers: set[WorkerInfo] = set()
+        self._demand: list[Any] = []
         self._false_starts = 0  # Since a new worker last came up; workers that die together count once
         self._version = version("adtune")
         self._warned_of_gpu = False
         # Many filters are a sample of a range, and a short search would not get round to each.
-        few = len(filters) <= min(_MOST_FILTERS_AHEAD, (controller.remaining or math.inf) / 4)
+        few = len(filters) <= min(_MOST_FILTERS_AHEAD, controller.remaining / 4)
         self._expected = filters if few else ()
-
-    @property
-    def finished(self) -> bool:
-        return not self.placements and self.controller.peek() is None
 
     def place(self, key: str) -> Placement | None:
         """The next trial, if there is room. Its settings are chosen only then, knowing the most."""
-        if (self._usual and not self._has_room(self._usual)) or (trial := self.controller.peek()) is None:
+        if (self._usual and not self._has_room(self._usual)) or (
+            trial := self.controller.next_trial()
+        ) is None:
             return None
-        settings, scans = Settings.from_params(trial.params), self._stores.scans
-        footprint = estimate(settings, scans.shape, self._stores.problem.classes, scans.count)
-        self._usual = resources.request_for(footprint, scans.bytes, self._nodes, self._compute, self._at_once)
+        settings, scans = Settings.from_params(trial.params), self._store.scans
+        footprint = estimate(settings, scans.shape, self._store.problem.classes, scans.count)
+        self._usual = resources.request_for(footprint, scans.bytes, self._nodes, self._options, self._at_once)
         if not self._has_room(self._usual):
             return None
-        cohort = self._stores.cohort(settings.filter)
+        cohort = self._store.cohort(settings.filter)
+        name = f"{self.controller.ledger.search.name} trial {trial.number}"
         self.placements[key] = Placement(
-            self.controller.take(), settings, footprint, self._usual, cohort, self._false_starts
+            self.controller.take(), name, settings, footprint, self._usual, cohort, self._false_starts
         )
         return self.placements[key]
 
-    def receive(self, key: str, actor: Any, result: dict[str, Any]) -> bool:
-        """Take in a worker's report. True if its trial goes on."""
-        if self.placements[key].node is None:
-            self._serve_earliest(key)
-            self._greet(self.placements[key], actor, result)
+    def receive(self, key: str, actor: Any, message: Message | WorkerInfo, *, last: bool) -> None:
+        """Take in a worker's message, and unless it is the trial's ``last``, have the next epoch trained."""
         placement = self.placements[key]
-        if result["outcome"] is None and placement.threads:
-            self.lose(key, RunError("The worker did not receive the scans."))
-            return False
         try:
-            if result["outcome"] is None:
-                goes_on = self._begin(placement)
-            else:
-                self._stores.expect(self._expected)  # Not before a worker reports, or it would start later.
+            if not isinstance(message, WorkerInfo):
+                self._store.expect(self._expected)  # Not before a worker reports, or it would start later.
                 self._expected = ()
-                goes_on = self.controller.advance(placement.trial, result["outcome"], placement)
+                self.controller.record(placement.trial, message, placement, last=last)
+            elif placement.begun:
+                self.lose(key, RunError("The worker did not receive the scans."))
+                return
+            else:
+                self._greet(placement, actor, message)
+                last = not self._begin(placement)
         except ray.exceptions.RayTaskError as error:
             self.controller.fail(placement.trial, f"Its weights could not be handed over: {error.cause!r}")
-            goes_on = False
-        except ray.exceptions.RayError:
-            return True  # The worker died while it handed something over. Tune will tell us so.
-        if not goes_on:
+            last = True
+        except ray.exceptions.RayError as error:  # The worker died while it handed something over.
+            if last:  # Otherwise Tune notices at the next step.
+                self.lose(key, error)
+            return
+        if last:
             del self.placements[key]
-        elif placement.threads and placement.threads != (threads := self._threads(placement)):
-            placement.threads = threads
-            actor.use_threads.remote(threads)
-        return goes_on
+        elif placement.begun:
+            actor.run_epoch.options(name=f"TrialActor({placement.name})").remote(self._threads(placement))
 
     def lose(self, key: str, error: BaseException) -> None:
         if (placement := self.placements.pop(key, None)) is None:
@@ -158,7 +162,7 @@ class Dispatcher:
 
     def lose_all(self, error: BaseException) -> None:
         """Tune gives up as a whole when Ray ends a worker for memory. The largest running trial is blamed."""
-        sizes = {key: (each.threads > 0, each.footprint.fold_bytes) for key, each in self.placements.items()}
+        sizes = {key: (each.begun, each.footprint.fold_bytes) for key, each in self.placements.items()}
         if sizes:
             self.lose(max(sizes, key=sizes.__getitem__), error)
         while self.placements:
@@ -169,10 +173,11 @@ class Dispatcher:
         now = time.monotonic()
         if now - self._nodes_seen > _NODES_SECONDS:
             self._nodes, self._nodes_seen = live_nodes(), now
+            self._ask_for_nodes()
         requests = {each.request for each in self.placements.values()}
         if not requests or any(request.places(node) for request in requests for node in self._nodes):
             self._last_room = now
-        elif self._embedded or now - self._last_room > self._compute.wait:
+        elif self._embedded or now - self._last_room > self._options.wait:
             sizes = ", ".join(sorted({str(Request(node.cpus, node.gpus)) for node in self._nodes}))
             remedy = "" if self._embedded else ", or give --wait for a cluster that is still growing"
             raise InputError(
@@ -180,36 +185,46 @@ class Dispatcher:
                 f"Lower --gpus, --gpus-per-trial or --cpus-per-trial{remedy}."
             )
 
+    def close(self) -> None:
+        while self._demand:
+            ray.cancel(self._demand.pop())
+
+    def _ask_for_nodes(self) -> None:
+        """An autoscaler adds nodes for work that waits. Empty tasks wait, so that no trial has to."""
+        if self._embedded or self._usual is None:
+            return
+        allowed = resources.places_allowed(self._usual, self._options) - len(self.placements)
+        wanted = min(allowed, self.controller.remaining, _PLACES_ASKED_OF_AN_AUTOSCALER)
+        self._demand = ray.wait(self._demand, num_returns=len(self._demand), timeout=0)[1]
+        while len(self._demand) > max(wanted, 0):
+            ray.cancel(self._demand.pop())
+        while len(self._demand) < wanted:
+            self._demand.append(
+                _ask_for_a_place.options(num_cpus=self._usual.cpus, num_gpus=self._usual.gpus).remote()
+            )
+
     def _has_room(self, request: Request) -> bool:
-        extra = 0 if self._embedded else _QUEUED_ON_A_CLUSTER
         wanted = Counter([request, *(each.request for each in self.placements.values())])
         load = sum(
-            count / max(1, resources.places_for(each, self._nodes, self._compute, extra=extra))
+            count / max(1, resources.places_for(each, self._nodes, self._options))
             for each, count in wanted.items()
         )
         return load <= 1 + 1e-9
 
-    def _serve_earliest(self, key: str) -> None:
-        """Tune gives a freed worker to the newest trial, which would leave the queued ones for last."""
-        placements, request = self.placements, self.placements[key].request
-        alike = [other for other, each in placements.items() if each.node is None and each.request == request]
-        first = min(alike, key=lambda other: placements[other].trial.number)
-        placements[key], placements[first] = placements[first], placements[key]
-
-    def _greet(self, placement: Placement, actor: Any, result: dict[str, Any]) -> None:
-        if result["version"] != self._version:
+    def _greet(self, placement: Placement, actor: Any, worker: WorkerInfo) -> None:
+        if worker.version != self._version:
             raise InputError(
-                f"The node {result['hostname']} has adtune {result['version']}, and the driver has "
+                f"The node {worker.host} has adtune {worker.version}, and the driver has "
                 f"{self._version}. Install the same version on every node."
             )
-        if placement.request.gpus and not result["has_gpu"] and not self._warned_of_gpu:
+        if placement.request.gpus and not worker.has_gpu and not self._warned_of_gpu:
             self._warned_of_gpu = True
             log.warning(
-                f"PyTorch on {result['hostname']} cannot use its GPU, so its trials run on the CPU. "
+                f"PyTorch on {worker.host} cannot use its GPU, so its trials run on the CPU. "
                 "Install a build of PyTorch for that GPU, or give --gpus 0 to share out the cores better."
             )
-        placement.actor, placement.node = actor, result["node"]
-        if (worker := (result["node"], result["pid"])) not in self._workers:
+        placement.actor, placement.node = actor, worker.node
+        if worker not in self._workers:
             self._workers.add(worker)
             self._false_starts = 0
         if all(node.id != placement.node for node in self._nodes):
@@ -225,17 +240,15 @@ class Dispatcher:
             sizes = f"It needs {needed / GB:.1f} GB, and its machine has {node.memory / GB:.1f} GB free."
             self.controller.fail(trial, f"Out of memory. {sizes} Try a smaller network or batch.")
             return False
-        placement.threads = self._threads(placement)
+        placement.begun = True
         assignment = Assignment(
-            problem=self._stores.problem,
-            params=trial.params,
-            threads=placement.threads,
+            problem=self._store.problem,
+            threads=self._threads(placement),
             gpus=placement.request.gpus,
             memory=resources.memory_for(placement.request, node),
         )
-        inputs = placement.scans.result(), self._stores.backbone(placement.settings)
-        name = f"{self.controller.ledger.search.name} trial {trial.number}"
-        placement.actor.begin.options(name=name).remote(assignment, *inputs, self.controller.start(trial))
+        inputs = placement.scans.result(), self._store.backbone(placement.settings)
+        placement.actor.begin.remote(assignment, *inputs, self.controller.start(trial))
         return True
 
     def _threads(self, placement: Placement) -> int:
@@ -243,14 +256,14 @@ class Dispatcher:
 
         On a cluster, which others may share, only cores that this search has held count as spare.
         """
-        if self._compute.cpus_per_trial:
+        if self._options.cpus_per_trial:
             return placement.request.cpus
         beside = [each for each in self.placements.values() if each.node in (placement.node, None)]
         here = [each for each in beside if each.node is not None]
         held = sum(each.request.cpus for each in here)
         cores = self._most_held[placement.node] = max(self._most_held[placement.node], held)
         if self._embedded:
-            cores = min(self._nodes[0].cpus, self._compute.cpus or self._nodes[0].cpus)
+            cores = min(self._nodes[0].cpus, self._options.cpus or self._nodes[0].cpus)
         spare = max(0, cores - sum(each.request.cpus for each in beside))
         each_gets, left_over = divmod(spare, len(here))
         return placement.request.cpus + each_gets + (here.index(placement) < left_over)

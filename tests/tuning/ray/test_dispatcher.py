@@ -9,14 +9,15 @@ import pytest
 from adtune.errors import InputError
 from adtune.settings import Filter
 from adtune.tasks import TASKS
-from adtune.tuning.ray.object_store import Stores
-from adtune.tuning.ray.placement import Dispatcher
-from adtune.tuning.resources import GB, Compute, Node
-from adtune.tuning.run import Plan, inputs_of
+from adtune.tuning.options import RunOptions
+from adtune.tuning.ray.dispatcher import Dispatcher
+from adtune.tuning.ray.object_store import ObjectStore
+from adtune.tuning.resources import GB, Node
+from adtune.tuning.run import SearchJob, inputs_of
 from adtune.tuning.search.continuing import new_record
 from adtune.tuning.search.controller import ATTEMPTS, Controller
 from adtune.tuning.search.listeners import EpochReport
-from adtune.tuning.search.messages import Failure, Outcome
+from adtune.tuning.search.messages import Failure, Outcome, WorkerInfo
 from adtune.tuning.space.syntax import parse_space
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
@@ -29,32 +30,36 @@ EPOCH = Outcome(report=REPORT, predictions=None, fold_scores=[])
 @pytest.fixture
 def dispatch(imported_once, tmp_path, monkeypatch, request):
     def make(trials, *, cpus=2, memory=16 * GB, embedded=True, filters=()):
-        monkeypatch.setattr("adtune.tuning.ray.placement.live_nodes", lambda: [Node("node", cpus, 0, memory)])
+        monkeypatch.setattr(
+            "adtune.tuning.ray.dispatcher.live_nodes", lambda: [Node("node", cpus, 0, memory)]
+        )
         space = parse_space({"depth": 2, "dropout": {"low": 0, "high": 0.5}, "trials": trials}, "ad_nc")
-        plan = Plan(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
-        record = new_record("study", plan.cohort, TASKS["ad_nc"], space, metric="auc", seed=0, prune=False)
-        problem, scans = inputs_of(record, plan)
-        stores = Stores(problem, scans, {}, 1)
-        request.addfinalizer(stores.close)
-        stores.open(lambda cohort: cohort)
+        job = SearchJob(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
+        record = new_record("study", job.cohort, TASKS["ad_nc"], space, metric="auc", seed=0, prune=False)
+        problem, scans = inputs_of(record, job)
+        store = ObjectStore(problem, scans, {}, 1)
+        request.addfinalizer(store.close)
+        store.open(lambda cohort: cohort)
         controller = Controller(write_ledger(tmp_path, record), space)
-        return Dispatcher(controller, stores, Compute(), embedded=embedded, filters=filters)
+        return Dispatcher(controller, store, RunOptions(), embedded=embedded, filters=filters)
 
     return make
 
 
-def report(dispatcher, key, outcome=None):
-    """The threads that the trial then has, or None if it has ended."""
-    dispatcher.placements[key].scans.result()
-    result = {"node": "node", "pid": key, "version": version("adtune"), "outcome": outcome}
-    goes_on = dispatcher.receive(key, dispatcher.placements[key].actor or Mock(), result)
-    return dispatcher.placements[key].threads if goes_on else None
+def report(dispatcher, key, message=None):
+    """The threads that the trial's next epoch gets, or None if it has ended."""
+    placement = dispatcher.placements[key]
+    placement.scans.result()
+    actor = placement.actor or Mock()
+    worker = WorkerInfo(node="node", host="host", pid=ord(key), version=version("adtune"), has_gpu=False)
+    dispatcher.receive(key, actor, message or worker, last=isinstance(message, Failure))
+    return actor.run_epoch.options().remote.call_args.args[0] if key in dispatcher.placements else None
 
 
 @pytest.mark.parametrize(("trials", "ahead"), [(8, True), (7, False)])
 def test_a_long_search_filters_ahead_once_a_trial_is_training(dispatch, monkeypatch, trials, ahead):
     filters, expected = [Filter(), Filter(filter="box")], []
-    monkeypatch.setattr(Stores, "expect", lambda self, specs: expected.extend(specs))
+    monkeypatch.setattr(ObjectStore, "expect", lambda self, specs: expected.extend(specs))
     dispatcher = dispatch(trials, filters=filters)
     dispatcher.place("a")
     report(dispatcher, "a")
@@ -73,26 +78,17 @@ def test_a_single_trial_has_every_core(dispatch):
 @pytest.mark.parametrize("embedded", [True, False])
 def test_the_last_trial_takes_over_the_cores_that_come_free(dispatch, embedded):
     dispatcher = dispatch(3, embedded=embedded)
-    assert [bool(dispatcher.place(key)) for key in "abc"] == [True, True, not embedded]
+    assert [bool(dispatcher.place(key)) for key in "abc"] == [True, True, False]
     assert [report(dispatcher, key) for key in "ab"] == [1, 1]
     report(dispatcher, "a", Failure("Diverged."))
     dispatcher.place("c")
     assert [report(dispatcher, "b", EPOCH), report(dispatcher, "c")] == [1, 1]
     report(dispatcher, "b", Failure("Diverged."))
     assert report(dispatcher, "c", EPOCH) == 2
-    dispatcher.placements["c"].actor.use_threads.remote.assert_called_once_with(2)
-
-
-def test_a_free_worker_gets_the_trial_that_has_waited_longest(dispatch):
-    dispatcher = dispatch(9, embedded=False)
-    for key in "abc":
-        dispatcher.place(key)
-    report(dispatcher, "c")
-    assert dispatcher.placements["c"].trial.number == 1
 
 
 def test_workers_that_die_at_their_start_stop_the_search_only_if_that_repeats(dispatch):
-    dispatcher = dispatch(9, embedded=False)
+    dispatcher = dispatch(9, cpus=4, embedded=False)
 
     def lose_a_node():
         for key in "abcd":
@@ -121,4 +117,4 @@ def test_a_trial_that_cannot_fit_in_memory_fails_without_trying(dispatch):
     placement = dispatcher.place("a")
     assert report(dispatcher, "a") is None
     assert dispatcher.controller.ledger.trial(1).reason.startswith("Out of memory")
-    placement.actor.begin.options.assert_not_called()
+    placement.actor.begin.remote.assert_not_called()
