@@ -30,12 +30,8 @@ class SampleLayout:
         self.scan_shape, self.shape, self.count, self.axis = scan_shape, scan_shape, 1, None
         if slicing is not None:
             self.axis = axis = _AXES[slicing.slice_axis]
-            size = scan_shape[axis]
-            self._span = (
-                round(slicing.slice_start * size),
-                round(slicing.slice_stop * size),
-                slicing.slice_step,
-            )
+            start, stop = (round(end * scan_shape[axis]) for end in (slicing.slice_start, slicing.slice_stop))
+            self._span = start, stop, slicing.slice_step
             self.shape, self.count = (*scan_shape[:axis], *scan_shape[axis + 1 :]), len(range(*self._span))
 
     def samples(self, scans: Tensor) -> Tensor:

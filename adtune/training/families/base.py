@@ -72,7 +72,8 @@ class Family(ABC):
         """Raise an ``InputError`` if the body cannot be built for these samples."""
 
     @abstractmethod
-    def cost(self) -> Cost: ...
+    def cost(self) -> Cost:
+        """A part that is fetched and frozen is left out."""
 
     def flops_per_second(self, engine: str) -> float:
         """What one recent core sustains."""
