@@ -21,6 +21,11 @@ TORCH_CHANGED = f"PyTorch {torch.__version__} has changed a private name that ad
             r"llvmlite|numba\.(?!extending\b)\w|from numba import (?!extending|types)",
             "kernels/cpu/numba_internals.py",
         ),
+        (
+            r"(from|import) mlflow\.(?!(entities|exceptions|pyfunc)\b)|[\"']_MLFLOW|alembic_version"
+            r"|[\"']mlflow\.(?!parentRunId|note\.content)",
+            "tracking/mlflow/internals.py",
+        ),
     ],
 )
 def test_one_module_reaches_into_each_library(pattern, home):

@@ -16,7 +16,18 @@ MAX_SHEET_SCANS = 1000
 
 
 def cohort(*, sheet_scans: int = SHEET_SCANS, workspace: PathLike | None = None) -> CohortSummary:
-    """The current cohort's demographics, splits and notes. Also draws its ``sheet_scans`` worst scans."""
+    """Describe the imported cohort, and draw its worst scans on a contact sheet for you to check.
+
+    Args:
+        sheet_scans: How many scans the sheet shows. With 0, none is drawn.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        Demographics by class and split (``groups``), each scan's ``quality``, and the ``contact_sheet``.
+
+    Example:
+        >>> adtune.cohort(sheet_scans=20, workspace="study").contact_sheet
+    """
     if not 0 <= sheet_scans <= MAX_SHEET_SCANS:
         raise InputError(f"--sheet-scans must be from 0 to {MAX_SHEET_SCANS}, not {sheet_scans}.")
     stored = load_cohort(open_workspace(workspace))

@@ -5,16 +5,16 @@ from dataclasses import InitVar, dataclass
 
 from adtune.errors import RunError
 from adtune.tracking.mlflow.destination import OFF, WORKSPACE_STORE, destination_of
-from adtune.tracking.mlflow.mirror import catch_up, publish
-from adtune.tracking.mlflow.server import Server, listen, start_server
+from adtune.tracking.mlflow.mirror import publish, synchronise
+from adtune.tracking.mlflow.server import Server, listen
 from adtune.workspace.root import PathLike, open_workspace
-from adtune.workspace.searches.ledger import Ledger, open_ledger, search_names
+from adtune.workspace.searches.ledger import open_ledger, search_names
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class LiveSearch:
+class RunningSearch:
     """A running search. ``token_file`` holds the token that signs in to Ray's dashboard."""
 
     name: str
@@ -32,7 +32,7 @@ class Dashboard:
     mlflow: str
     runs_page: str
     token: str
-    running: tuple[LiveSearch, ...]
+    running: tuple[RunningSearch, ...]
     elsewhere: dict[str, str]
     server: InitVar[Server]
 
@@ -50,7 +50,19 @@ class Dashboard:
 
 
 def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> Dashboard:
-    """Bring MLflow up to date with every search, and serve it until ``stop`` or the program's end."""
+    """Serve the workspace's searches in MLflow, to this machine only, until ``stop()`` or the program's end.
+
+    Args:
+        port: MLflow's port. Default: the first free one from 5000.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        The running server. Open its ``runs_page`` in a browser, which signs you in.
+
+    Example:
+        >>> served = adtune.dashboard(workspace="study")
+        >>> print(served.runs_page)
+    """
     home = open_workspace(workspace)
     ledgers = [open_ledger(home, name) for name in search_names(home)]
     destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
@@ -58,15 +70,11 @@ def dashboard(*, port: int | None = None, workspace: PathLike | None = None) -> 
 
     with listen(port) as listener:
         log.info("Bringing MLflow up to date.")
-        catch_up(home, WORKSPACE_STORE, list(destinations))
+        synchronise(home, WORKSPACE_STORE, list(destinations))
         publish(home, *(ledger for ledger in ledgers if ledger.search.name in elsewhere))
-        server = start_server(home, listener)
-    return Dashboard(server.address, server.runs_page, server.token, _running(ledgers), elsewhere, server)
-
-
-def _running(ledgers: list[Ledger]) -> tuple[LiveSearch, ...]:
-    return tuple(
-        LiveSearch(ledger.search.name, links.dashboard, links.token_file)
-        for ledger in ledgers
-        if (links := ledger.links())
+        server = Server(home, listener)
+    links = {ledger.search.name: ledger.links() for ledger in ledgers}
+    running = tuple(
+        RunningSearch(name, each.dashboard, each.token_file) for name, each in links.items() if each
     )
+    return Dashboard(server.address, server.runs_page, server.token, running, elsewhere, server)

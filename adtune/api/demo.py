@@ -49,9 +49,19 @@ def demo(
     listeners: Sequence[Listener] = (),
     workspace: PathLike | None = None,
 ) -> Demo:
-    """Works in ``./adtune-demo`` unless told otherwise, whatever ``ADTUNE_WORKSPACE`` says.
+    """Run a whole study on a synthetic cohort: ``phantom``, ``import_cohort``, ``search`` and ``evaluate``.
 
-    ``force`` restores the demo's own table and scans if they were edited.
+    Args:
+        voxel_size: In mm. Larger voxels are quicker.
+        force: Restore the demo's own table and scans if they were edited.
+        listeners: Objects that are told of the search's progress, as for ``search``.
+        workspace: A folder for the demo alone. Default: ./adtune-demo, whatever $ADTUNE_WORKSPACE says.
+
+    Returns:
+        The results of the ``search`` and of the ``test``, and the path of the ``report``.
+
+    Example:
+        >>> adtune.demo(voxel_size=4).test.verdict
     """
     home = find_workspace(workspace or "adtune-demo")
     _check_workspace(home, Phantom(voxel_size=voxel_size))

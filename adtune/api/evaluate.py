@@ -45,12 +45,26 @@ def evaluate(
     force: bool = False,
     workspace: PathLike | None = None,
 ) -> EvaluationResult:
-    """Score the winner of the search ``name``, by default the latest, on the sealed test set.
+    """Score a search's winner on the sealed test set, or on another cohort.
 
-    That is recorded as an opening. For a model that was tested before, the stored result is given instead.
-    With ``on``, the model that was tested last, or else the winner, is scored on the cohort in those tables.
-    They are read as by ``import_cohort``, with the options of the same names. ``trial`` names another of the
-    search's models, and ``csv`` is a file for each subject's result.
+    Each opening of the test set is recorded. A model that was tested before gives its stored result.
+
+    Args:
+        name: The search's name. Default: the latest search.
+        trial: The winner or a tested trial, by number. Default: the winner, or with ``on``, the last tested.
+        on: The table or tables of another cohort, to score instead. They are read with these options:
+        images, columns, labels, where, tracer, visits, max_days, exclude: See ``import_cohort``.
+        skip_unusable: With ``on``, leave out scans that cannot be scored.
+        csv: A file to write each subject's prediction to.
+        force: Replace files that exist with other content.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        ``scores`` with 95% intervals, all ``metrics``, the ``baselines``, and each subject's ``predictions``.
+
+    Example:
+        >>> adtune.evaluate("ad_nc", workspace="study").scores.auc
+        >>> adtune.evaluate("ad_nc", on="other-site.csv", workspace="study").verdict
     """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)

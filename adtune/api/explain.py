@@ -17,6 +17,8 @@ from adtune.outputs import Outputs, check_folder, writing
 from adtune.reporting.relevance_picture import relevance_figure
 from adtune.workspace.root import PathLike
 
+_DPI = 130
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScanExplanation(Prediction):
@@ -55,9 +57,22 @@ def explain(
     force: bool = False,
     workspace: PathLike | None = None,
 ) -> Explanations:
-    """Write a map for each scan, and the mean map of each class, to ``out`` (default: relevance-SEARCH).
+    """Write maps of what a model is sensitive to, as NIfTI and PNG: one a scan, and each class's mean.
 
-    The model is chosen as for ``predict``. A sealed scan counts as an opening of the test set.
+    Args:
+        scans: Scan files, or folders of them. One of the sealed test set counts as an opening of it.
+        search: The search's name. Default: the latest search.
+        trial: The winner or a tested trial, by number. Default: the one tested last, else the winner.
+        model: A folder that ``export`` wrote, in place of a search. It gives no mean maps.
+        out: The folder for the maps. Default: ./relevance-SEARCH.
+        force: Replace files that exist with other content.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        ``scans``, each with its prediction and the paths of its ``map`` and ``picture``, and the ``mean``.
+
+    Example:
+        >>> adtune.explain("scan.nii.gz", out="maps", workspace="study").scans[0].picture
     """
     paths = list_scans(scans)
     predictor = open_predictor("explain", search=search, trial=trial, folder=model, workspace=workspace)
@@ -93,30 +108,21 @@ def _explain_scan(
     values = relevance(model, scan.volume, model.classes.index(prediction.label))
     synthetic = model.card.synthetic or scan.synthetic
     drawn = RelevanceMaps((prediction.label,), values[None], scan.volume, 1, scan.grid, synthetic)
-    return ScanExplanation(
-        **asdict(prediction),
-        map=_write_map(
-            outputs, scan.to_source(values), folder / f"{name}_relevance.nii.gz", prediction.label, synthetic
-        ),
-        picture=_write_picture(outputs, drawn, folder / f"{name}_relevance.png"),
-    )
+    image, picture = folder / f"{name}_relevance.nii.gz", folder / f"{name}_relevance.png"
+    _write_map(scan.to_source(values), outputs.draft(image), prediction.label, synthetic)
+    relevance_figure(drawn).savefig(outputs.draft(picture), dpi=_DPI)
+    return ScanExplanation(**asdict(prediction), map=image, picture=picture)
 
 
 def _write_mean(outputs: Outputs, mean: RelevanceMaps, folder: Path) -> MeanExplanation:
-    maps = {}
-    for name, values in zip(mean.classes, mean.maps, strict=True):
-        image = nibabel.Nifti1Image(values, mean.grid.affine)
-        maps[name] = _write_map(outputs, image, folder / f"mean_{name}.nii.gz", name, mean.synthetic)
-    return MeanExplanation(maps, _write_picture(outputs, mean, folder / "mean.png"), mean.subjects)
+    paths, picture = {name: folder / f"mean_{name}.nii.gz" for name in mean.classes}, folder / "mean.png"
+    for (name, path), values in zip(paths.items(), mean.maps, strict=True):
+        _write_map(nibabel.Nifti1Image(values, mean.grid.affine), outputs.draft(path), name, mean.synthetic)
+    relevance_figure(mean).savefig(outputs.draft(picture), dpi=_DPI)
+    return MeanExplanation(paths, picture, mean.subjects)
 
 
-def _write_map(outputs: Outputs, image: nibabel.Nifti1Image, path: Path, label: str, synthetic: bool) -> Path:
+def _write_map(image: nibabel.Nifti1Image, path: Path, label: str, synthetic: bool) -> None:
     image.header["descrip"] = f"adtune relevance for {label}{' (synthetic)' if synthetic else ''}"
     image.header.set_xyzt_units("mm")
-    image.to_filename(outputs.draft(path))
-    return path
-
-
-def _write_picture(outputs: Outputs, maps: RelevanceMaps, path: Path) -> Path:
-    relevance_figure(maps).savefig(outputs.draft(path), dpi=130)
-    return path
+    image.to_filename(path)

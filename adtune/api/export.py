@@ -38,9 +38,22 @@ def export(
     force: bool = False,
     workspace: PathLike | None = None,
 ) -> Export:
-    """Write the model that was tested last, or else the winner, to the folder ``out``.
+    """Write a search's model as a folder that ``predict`` can use anywhere. It never holds a scan or an id.
 
-    The folder never holds a scan or an id. Unless it is ``anonymous``, it can recognise its training scans.
+    Args:
+        out: A new or empty folder.
+        search: The search's name. Default: the latest search.
+        trial: The winner or a tested trial, by number. Default: the one tested last, else the winner.
+        anonymous: If False, the model can recognise its training scans, and so can whoever has the folder.
+        force: Replace a model that is in the folder.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        The folder's ``path``, and the ``search`` and ``trial`` that the model is from.
+
+    Example:
+        >>> adtune.export("my-model", search="ad_nc", workspace="study")
+        >>> adtune.predict("scan.nii.gz", model="my-model")
     """
     home = open_workspace(workspace)
     ledger = open_ledger(home, search)

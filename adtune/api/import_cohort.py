@@ -59,11 +59,38 @@ def import_cohort(
     dry_run: bool = False,
     workspace: PathLike | None = None,
 ) -> CohortSummary:
-    """Make the tables' scans the workspace's cohort, and seal a test set.
+    """Make the tables' scans the workspace's cohort, in place of any before it, and seal a test set.
 
-    ``columns`` maps a role to a header (``{"subject": "Code"}``), ``labels`` a word to a diagnosis, and
-    ``where`` a column to its allowed values. The other options are those of ``adtune import``.
-    One that cannot take effect is an error.
+    Args:
+        tables: One or more CSV, TSV or Excel tables: ADNI's, BIDS's, or one with a row for each scan and
+            the columns subject, diagnosis (AD, MCI or NC) and path.
+        images: The scans' folder. Default: the table's folder.
+        columns: Headers that adtune does not recognise, by role, as in ``{"subject": "Code"}``.
+        labels: The diagnosis that a table's word stands for, as in ``{"SMC": "NC"}``.
+        where: Take only rows with these values, as in ``{"Phase": ["ADNI1", "ADNI2"]}``.
+        tracer: Take only this tracer's scans. Default: the only tracer, else FDG.
+        visits: "baseline" or "all". Default: baseline, or all if the table lists paths.
+        max_days: The longest gap between a scan and the diagnosis that it is given.
+        exclude: Ignore files with this text, or any of these texts, in their path.
+        frames: The minutes of a dynamic scan to average, as in "30-60". Default: all.
+        assume_orientation: Accept files that state no orientation among files that do.
+        align: "register" to the template, "none" if the scans are aligned, or "auto" to decide from them.
+        template: Your own template's file, in MNI space.
+        reference: The region whose mean scales intensity: "brain", "cerebellum", or a mask's file.
+        voxel_size: In mm. Default: 2, or the scans' own if that is 3 or more.
+        test_fraction: The share of subjects to seal as the test set. Default: 0.2.
+        cv_per_class: Or else, seal all but this many subjects of each class. The papers used 90.
+        seed: Draws the test set. Default: 0.
+        distinct: The ids of subjects who are not the person whom their scan resembles, such as twins.
+        skip_unreadable: Leave missing or damaged files out, and go on.
+        dry_run: Check and plan, but write nothing.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        The counts of ``subjects``, ``scans`` and ``classes``, and the scans ``skipped`` or ``flagged``.
+
+    Example:
+        >>> adtune.import_cohort("cohort.csv", labels={"SMC": "NC"}, workspace="study").classes
     """
     selection = selection_of(
         columns=columns, labels=labels, where=where, tracer=tracer, visits=visits, max_days=max_days,

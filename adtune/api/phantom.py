@@ -34,9 +34,22 @@ def phantom(
     pattern: int = 0,
     force: bool = False,
 ) -> PhantomResult:
-    """Write synthetic FDG scans and their table to ``out``. By default there are as many as in the papers.
+    """Write a synthetic FDG-PET cohort, on which to rehearse a study: NIfTI files and their table.
 
-    Only ``force`` lets them replace another phantom, or a table or scan that was edited.
+    Args:
+        out: A new or empty folder.
+        per_class: Subjects in each class, or a count for each of AD, MCI and NC. Default: 94, 97 and 102.
+        effect: How far apart the classes are, from 0 (no signal) through 1 (as in life) to 10.
+        seed: Another seed gives other people.
+        voxel_size: In mm. 2 gives the papers' 79x95x69 voxels.
+        pattern: 0 plants the disease in Alzheimer's regions, and any other number in random ones.
+        force: Replace another phantom, or a table or scan that was edited.
+
+    Returns:
+        The ``table`` to import, the map of the planted ``regions``, and each task's ``best_accuracy``.
+
+    Example:
+        >>> adtune.phantom("phantom", per_class=40, voxel_size=4).table
     """
     model = Phantom(effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern)
     subjects = model.subjects(PAPERS_COUNTS if per_class is None else per_class)

@@ -38,11 +38,25 @@ def predict(
     force: bool = False,
     workspace: PathLike | None = None,
 ) -> Predictions:
-    """Score files, or the scans in folders, with a search's model or with an exported ``model``.
+    """Give each scan a label and calibrated probabilities, which hold where the classes are equally common.
 
-    A search's model is the one that was tested last, or else its winner, unless ``trial`` names another.
-    The probabilities hold where the classes are equally common. A scan that is unlike the training scans
-    is an error, unless ``skip_unusable``. A sealed scan counts as an opening of the test set.
+    Scans are prepared as the cohort's were. A scan of the sealed test set counts as an opening of it.
+
+    Args:
+        scans: One or more scan files, or folders of them.
+        search: The search's name. Default: the latest search.
+        trial: The winner or a tested trial, by number. Default: the one tested last, else the winner.
+        model: A folder that ``export`` wrote, in place of a search.
+        skip_unusable: Leave out scans that are damaged or unlike the training scans, instead of refusing.
+        csv: A file to write the predictions to.
+        force: Replace files that exist with other content.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        ``predictions``, each with its ``path``, ``label`` and ``probabilities``, and the scans ``skipped``.
+
+    Example:
+        >>> adtune.predict("new-scans/", search="ad_nc", workspace="study").predictions[0].probabilities
     """
     paths = list_scans(scans)
     if not paths:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from adtune.errors import InputError
 from adtune.outputs import check_file, check_folder, writing
@@ -11,9 +10,6 @@ from adtune.workspace.files import replacing
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
 from adtune.workspace.searches.sharing import report_file
-
-if TYPE_CHECKING:
-    from adtune.reporting.page import Page
 
 
 @dataclass(frozen=True)
@@ -32,9 +28,20 @@ def report(
     force: bool = False,
     workspace: PathLike | None = None,
 ) -> Report:
-    """Write the report afresh. ``out`` gets a copy of it, and the folder ``figures`` its figures as SVG.
+    """Write a search's results afresh, as one HTML file in the workspace that works offline.
 
-    Only ``force`` lets those replace a file that has other content.
+    Args:
+        name: The search's name. Default: the latest search.
+        out: A file ending in .html, for a copy of the report.
+        figures: A folder to write each figure to, as SVG.
+        force: Replace files that exist with other content.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
+
+    Returns:
+        The report's ``path``, and the paths of the ``figures``.
+
+    Example:
+        >>> adtune.report("ad_nc", out="report.html", figures="figures", workspace="study")
     """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
@@ -48,16 +55,16 @@ def report(
     if figures is not None:
         check_folder(Path(figures).expanduser(), "--figures")
 
-    page = _page(home, ledger)
-    path = _store(ledger, page)
+    html, drawn = _write_in_workspace(home, ledger)
+    path = report_file(ledger)
     copies: dict[Path, str] = {}
     if figures is not None:
         folder = Path(figures).expanduser().resolve()
-        copies = {folder / f"{name}-{each}.svg": svg for each, svg in page.figures.items()}
+        copies = {folder / f"{name}-{each}.svg": svg for each, svg in drawn.items()}
     exported = tuple(copies)
     if out is not None:
         path = Path(out).expanduser().resolve()
-        copies = {path: page.html} | copies
+        copies = {path: html} | copies
     with writing(force=force) as outputs:
         for target, text in copies.items():
             outputs.write_text(target, text)
@@ -65,19 +72,18 @@ def report(
     return Report(name, ledger.search.synthetic, path, exported)
 
 
-def write_report(workspace: Workspace, ledger: Ledger) -> Path | None:
-    """For the end of a search. None when no trial has ended."""
-    return _store(ledger, _page(workspace, ledger)) if ledger.trials() else None
+def write_report(workspace: Workspace, ledger: Ledger) -> None:
+    """For the end of a search."""
+    if ledger.trials():
+        _write_in_workspace(workspace, ledger)
 
 
-def _page(workspace: Workspace, ledger: Ledger) -> "Page":
+def _write_in_workspace(workspace: Workspace, ledger: Ledger) -> tuple[str, dict[str, str]]:
+    """Returns the page, and each of its figures as SVG."""
     from adtune.reporting.content import gather
     from adtune.reporting.page import build_page
 
-    return build_page(gather(workspace, ledger))
-
-
-def _store(ledger: Ledger, page: "Page") -> Path:
+    page = build_page(gather(workspace, ledger))
     with replacing(report_file(ledger)) as partial:
         partial.write_text(page.html, encoding="utf-8")
-    return report_file(ledger)
+    return page.html, page.figures

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import adtune
 from adtune.cli.options import JsonOption, WorkspaceOption
-from adtune.cli.output import emit, results
+from adtune.cli.output import call, results, synthetic_note
 
 if TYPE_CHECKING:
     from adtune.cohorts.changes import Changes
@@ -25,9 +26,7 @@ def cohort(
     as_json: JsonOption = False,
 ) -> None:
     """Show the cohort's demographics, splits and quality, and draw a contact sheet."""
-    from adtune.api.cohort import cohort
-
-    emit(cohort(sheet_scans=sheet_scans, workspace=workspace), _show, as_json=as_json)
+    call(adtune.cohort, _show, locals())
 
 
 def _show(summary: "CohortSummary") -> None:
@@ -44,7 +43,7 @@ def show_cohort(summary: "CohortSummary") -> None:
 
     name = f"Cohort {summary.fingerprint}" if summary.fingerprint else "Dry run, before quality control"
     results.print(
-        f"{name}{' (synthetic)' if summary.synthetic else ''}: {summary.subjects} subjects, "
+        f"{name}{synthetic_note(summary.synthetic)}: {summary.subjects} subjects, "
         f"{summary.scans} scans, {len(summary.test_subjects)} subjects in the test set."
     )
     table = Table("Diagnosis", "Split", "Subjects", "Age", "Sex", "Sites", box=box.SIMPLE_HEAD)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import typer
 
+import adtune
 from adtune.cli.options import JsonOption, WorkspaceOption
 from adtune.cli.output import emit, results
 
@@ -24,10 +25,8 @@ def dashboard(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the workspace's searches in MLflow, and point to Ray's dashboard for the running ones."""
-    from adtune.api.dashboard import dashboard as serve
-
     with suppress(KeyboardInterrupt):
-        served = serve(port=port, workspace=workspace)
+        served = adtune.dashboard(port=port, workspace=workspace)
         emit(served, _show, as_json=as_json)
         sys.stdout.flush()
         served.wait()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import adtune
 from adtune.cli.options import ForceOption, JsonOption
 from adtune.cli.output import emit, results
 from adtune.cli.scores import show_test
@@ -22,10 +23,9 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Run the whole job on a synthetic cohort: phantom, import, search and evaluate."""
-    from adtune.api.demo import demo
     from adtune.cli.live import LiveTable
 
-    done = demo(voxel_size=voxel_size, force=force, listeners=[LiveTable()], workspace=workspace)
+    done = adtune.demo(voxel_size=voxel_size, force=force, listeners=[LiveTable()], workspace=workspace)
     emit(done, _show, as_json=as_json)
 
 

@@ -1,13 +1,15 @@
 """``adtune evaluate``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import adtune
 from adtune.cli.options import ForceOption, JsonOption, SearchArgument, WorkspaceOption
-from adtune.cli.output import emit, results
-from adtune.cli.pairs import Texts, parse_mapping, parse_subset
+from adtune.cli.output import call, results
+from adtune.cli.pairs import Texts, parse_table_options
 from adtune.cli.predict import CsvOption, show_skipped
 from adtune.cli.scores import show_test
 from adtune.cohorts.matching.selection import MAX_DAYS
@@ -25,8 +27,8 @@ def evaluate(
         list[Path] | None, Option(metavar="TABLE", help="Score this cohort instead. Repeat for more tables.")
     ] = None,
     images: Annotated[Path | None, Option(metavar="DIR", help=_AS_IMPORT)] = None,
-    column: Annotated[Texts, Option(metavar="ROLE=HEADER", help=_AS_IMPORT)] = None,
-    label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help=_AS_IMPORT)] = None,
+    columns: Annotated[Texts, Option("--column", metavar="ROLE=HEADER", help=_AS_IMPORT)] = None,
+    labels: Annotated[Texts, Option("--label", metavar="WORD=DIAGNOSIS", help=_AS_IMPORT)] = None,
     where: Annotated[Texts, Option(metavar="COLUMN=VALUE", help=_AS_IMPORT)] = None,
     tracer: Annotated[str | None, Option(metavar="NAME", help=_AS_IMPORT)] = None,
     visits: Annotated[str | None, Option(metavar="baseline|all", help=_AS_IMPORT)] = None,
@@ -41,36 +43,17 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a search's winner on the sealed test set. Each opening is recorded and counted."""
-    from adtune.api.evaluate import evaluate
+    call(adtune.evaluate, partial(_show, workspace), parse_table_options(locals()))
+
+
+def _show(workspace: Path | None, evaluation: "EvaluationResult") -> None:
     from adtune.workspace.root import open_workspace
     from adtune.workspace.searches.ledger import open_ledger
 
-    evaluation = evaluate(
-        name,
-        trial=trial,
-        on=on or None,
-        images=images,
-        columns=parse_mapping("--column", column),
-        labels=parse_mapping("--label", label),
-        where=parse_subset(where),
-        tracer=tracer,
-        visits=visits,
-        max_days=max_days,
-        exclude=exclude or (),
-        skip_unusable=skip_unusable,
-        csv=csv,
-        force=force,
-        workspace=workspace,
-    )
-    task = open_ledger(open_workspace(workspace), evaluation.name).search.task
-    emit(evaluation, lambda shown: _show(shown, task.classes), as_json=as_json)
-
-
-def _show(evaluation: "EvaluationResult", classes: tuple[str, ...]) -> None:
     results.print(f"Search '{evaluation.name}': {evaluation.task}. Model: {evaluation.model}.")
     if evaluation.repeated and not evaluation.external:
         results.print("This is its stored result. The test set was not opened again.")
-    show_test(evaluation, classes)
+    show_test(evaluation, open_ledger(open_workspace(workspace), evaluation.name).search.task.classes)
     show_skipped(evaluation.skipped)
     if evaluation.mlflow_model:
         results.print(f"Registered in MLflow as {evaluation.mlflow_model}")

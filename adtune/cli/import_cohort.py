@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import adtune
 from adtune.cli.cohort import show_cohort
 from adtune.cli.options import JsonOption, WorkspaceOption
-from adtune.cli.output import emit, results
-from adtune.cli.pairs import Texts, parse_mapping, parse_subset
+from adtune.cli.output import call, results
+from adtune.cli.pairs import Texts, parse_table_options
 from adtune.cohorts.matching.selection import MAX_DAYS
 
 
@@ -19,8 +20,12 @@ def import_cohort(
     images: Annotated[
         Path | None, Option(metavar="DIR", help="The scans' folder. Default: the table's folder.")
     ] = None,
-    column: Annotated[Texts, Option(metavar="ROLE=HEADER", help="Name a column, as in subject=Code.")] = None,
-    label: Annotated[Texts, Option(metavar="WORD=DIAGNOSIS", help="Map a label, as in SMC=NC.")] = None,
+    columns: Annotated[
+        Texts, Option("--column", metavar="ROLE=HEADER", help="Name a column, as in subject=Code.")
+    ] = None,
+    labels: Annotated[
+        Texts, Option("--label", metavar="WORD=DIAGNOSIS", help="Map a label, as in SMC=NC.")
+    ] = None,
     where: Annotated[
         Texts, Option(metavar="COLUMN=VALUE", help="Take a subset. Repeat a column to allow more values.")
     ] = None,
@@ -70,33 +75,7 @@ def import_cohort(
     The plain table has a row for each scan, with the columns subject, diagnosis (AD, MCI or NC) and path.
     ADNI's and BIDS's own tables work too. The tables given replace the cohort before.
     """
-    from adtune.api.import_cohort import import_cohort
-
-    summary = import_cohort(
-        tables,
-        images=images,
-        columns=parse_mapping("--column", column),
-        labels=parse_mapping("--label", label),
-        where=parse_subset(where),
-        tracer=tracer,
-        visits=visits,
-        max_days=max_days,
-        exclude=exclude or (),
-        frames=frames,
-        assume_orientation=assume_orientation,
-        align=align,
-        template=template,
-        reference=reference,
-        voxel_size=voxel_size,
-        test_fraction=test_fraction,
-        cv_per_class=cv_per_class,
-        seed=seed,
-        distinct=distinct or (),
-        skip_unreadable=skip_unreadable,
-        dry_run=dry_run,
-        workspace=workspace,
-    )
-    emit(summary, show_cohort, as_json=as_json)
+    call(adtune.import_cohort, show_cohort, parse_table_options(locals()))
     if not dry_run and not as_json:
         _show_next_steps(workspace)
 

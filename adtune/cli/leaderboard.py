@@ -14,7 +14,7 @@ _STYLES = {"running": "cyan", "pruned": "dim", "failed": "red"}
 
 
 @dataclass(frozen=True)
-class Row:
+class TrialRow:
     number: int
     state: str
     epochs: str
@@ -22,16 +22,19 @@ class Row:
     params: Params
 
 
-def row_of(record: TrialRecord) -> Row:
+Row = TrialRow  # Until live.py imports TrialRow
+
+
+def row_of(record: TrialRecord) -> TrialRow:
     score = "" if record.state == "failed" else figure(record.score)
-    return Row(record.number, record.state, str(record.epochs), score, record.params)
+    return TrialRow(record.number, record.state, str(record.epochs), score, record.params)
 
 
 def spelled(params: Params, keys: Iterable[str] | None = None) -> str:
     return " ".join(f"{key}={params[key]}" for key in (params if keys is None else keys) if key in params)
 
 
-def leaderboard(rows: Sequence[Row], metric: str, *, wrap: bool) -> Table:
+def leaderboard(rows: Sequence[TrialRow], metric: str, *, wrap: bool) -> Table:
     """Settings that all the rows share are left out."""
     keys = dict.fromkeys(key for row in rows for key in row.params)
     varying = [key for key in keys if len({row.params.get(key) for row in rows}) > 1]

@@ -58,6 +58,15 @@ def emit(result: Result, show: Callable[[Result], None], *, as_json: bool) -> No
         show(_escaped(result))
 
 
+def call(function: Callable[..., Result], show: Callable[[Result], None], options: dict[str, Any]) -> None:
+    """Call an API function with a command's ``locals()``, and print its result.
+
+    The command's parameters have the function's names. An option that is not given keeps its default.
+    """
+    given = {name: value for name, value in options.items() if value is not None and name != "as_json"}
+    emit(function(**given), show, as_json=options["as_json"])
+
+
 def show_error(error: Exception) -> None:
     """Further lines are indented, so that none can pass for a message of its own."""
     first, *others = str(error).split("\n")
@@ -66,6 +75,10 @@ def show_error(error: Exception) -> None:
 
 def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.3f}"
+
+
+def synthetic_note(synthetic: bool) -> str:
+    return " (synthetic)" if synthetic else ""
 
 
 def _escaped(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """Options that are given as NAME=VALUE, any number of times."""
 
+from typing import Any
+
 from adtune.errors import InputError
 
 Texts = list[str] | None
@@ -24,12 +26,14 @@ def parse_mapping(option: str, texts: Texts) -> dict[str, str]:
     return mapping
 
 
-def parse_subset(texts: Texts) -> dict[str, list[str]]:
-    """``--where``: the values that each column may have."""
+def parse_table_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A command's options, with ``--column``, ``--label`` and ``--where`` as the API takes them."""
+    columns = parse_mapping("--column", options["columns"])
+    labels = parse_mapping("--label", options["labels"])
     allowed: dict[str, list[str]] = {}
-    for column, value in parse_pairs("--where", texts):
+    for column, value in parse_pairs("--where", options["where"]):
         allowed.setdefault(column, []).append(value)
-    return allowed
+    return options | {"columns": columns, "labels": labels, "where": allowed}
 
 
 def parse_overrides(given: list[str] | None) -> dict[str, str]:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import adtune
 from adtune.cli.options import ForceOption, JsonOption
-from adtune.cli.output import emit, results
+from adtune.cli.output import call, results
 from adtune.errors import InputError
 from adtune.tasks import DIAGNOSES
 
@@ -34,16 +35,12 @@ def phantom(
     as_json: JsonOption = False,
 ) -> None:
     """Write a synthetic FDG-PET cohort: NIfTI files and a table."""
-    from adtune.api.phantom import phantom
-
-    counts = None if per_class is None else _counts(per_class)
-    result = phantom(
-        out, per_class=counts, effect=effect, seed=seed, voxel_size=voxel_size, pattern=pattern, force=force
-    )
-    emit(result, _show, as_json=as_json)
+    call(adtune.phantom, _show, locals() | {"per_class": _counts(per_class), "workspace": None})
 
 
-def _counts(text: str) -> int | dict[str, int]:
+def _counts(text: str | None) -> int | dict[str, int] | None:
+    if text is None:
+        return None
     try:
         counts = [int(count) for count in text.replace("/", ",").split(",")]
         return counts[0] if len(counts) == 1 else dict(zip(DIAGNOSES, counts, strict=True))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import adtune
 from adtune.cli.options import ForceOption, JsonOption, WorkspaceOption
-from adtune.cli.output import emit, figure, results
+from adtune.cli.output import call, figure, results, synthetic_note
 from adtune.cli.scores import show_table
 
 if TYPE_CHECKING:
@@ -46,19 +47,7 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Give each scan a label and calibrated probabilities. For research, not diagnosis."""
-    from adtune.api.predict import predict
-
-    found = predict(
-        scans,
-        search=search,
-        trial=trial,
-        model=model,
-        skip_unusable=skip_unusable,
-        csv=csv,
-        force=force,
-        workspace=workspace,
-    )
-    emit(found, _show_predictions, as_json=as_json)
+    call(adtune.predict, _show_predictions, locals())
 
 
 def explain(
@@ -72,12 +61,7 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Write a relevance map for each scan and a mean map for each class, as NIfTI and as pictures."""
-    from adtune.api.explain import explain
-
-    found = explain(
-        scans or (), search=search, trial=trial, model=model, out=out, force=force, workspace=workspace
-    )
-    emit(found, _show_explanations, as_json=as_json)
+    call(adtune.explain, _show_explanations, locals())
 
 
 def export(
@@ -92,13 +76,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a search's model as one folder, for 'predict --model' without the workspace."""
-    from adtune.api.export import export
-
-    emit(
-        export(out, search=search, trial=trial, anonymous=anonymous, force=force, workspace=workspace),
-        _show_export,
-        as_json=as_json,
-    )
+    call(adtune.export, _show_export, locals())
 
 
 def show_skipped(skipped: Sequence["Note"]) -> None:
@@ -122,7 +100,8 @@ def _show_explanations(found: "Explanations") -> None:
         results.print(f"Map for {scan.label}: {scan.map}, {scan.picture}")
     if found.mean:
         files = ", ".join(map(str, [*found.mean.maps.values(), found.mean.picture]))
-        results.print(f"Mean maps of {found.mean.subjects} subjects{_note(found.synthetic)}: {files}")
+        subjects = f"{found.mean.subjects} subjects{synthetic_note(found.synthetic)}"
+        results.print(f"Mean maps of {subjects}: {files}")
 
 
 def _show_export(done: "Export") -> None:
@@ -158,8 +137,4 @@ def _mark(prediction: "Prediction") -> str:
 
 
 def _named(result: "Predictions | Explanations | Export") -> str:
-    return f"{result.model} of the search '{result.search}'{_note(result.synthetic)}"
-
-
-def _note(synthetic: bool) -> str:
-    return " (synthetic)" if synthetic else ""
+    return f"{result.model} of the search '{result.search}'{synthetic_note(result.synthetic)}"

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import adtune
 from adtune.cli.options import ForceOption, JsonOption, SearchArgument, WorkspaceOption
-from adtune.cli.output import emit, results
+from adtune.cli.output import call, results, synthetic_note
 
 if TYPE_CHECKING:
     from adtune.api.report import Report
@@ -23,12 +24,10 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a search's results as one HTML file that works offline."""
-    from adtune.api.report import report as write
-
-    emit(write(name, out=out, figures=figures, force=force, workspace=workspace), _show, as_json=as_json)
+    call(adtune.report, _show, locals())
 
 
 def _show(written: "Report") -> None:
-    results.print(f"Report{' (synthetic)' if written.synthetic else ''}: {written.path}")
+    results.print(f"Report{synthetic_note(written.synthetic)}: {written.path}")
     if written.figures:
         results.print(f"{len(written.figures)} figures: {written.figures[0].parent}")

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from adtune.cli.output import figure, results
+from adtune.cli.output import figure, results, synthetic_note
 
 if TYPE_CHECKING:
     from adtune.evaluation.measures import Metrics
@@ -27,7 +27,7 @@ def show_summary(summary: "Summary") -> None:
         own = (figure(best.metrics[name]) for name in ("balanced_accuracy", "auc"))
         rows.append(("Winner, uncorrected", *own, ""))
     rows += _slice_rows(best.slice_metrics) + _baseline_rows(summary.baselines)
-    show_table((_titled("Cross-validation", summary.synthetic), *_SCORE_COLUMNS, "Network is"), rows)
+    show_table(("Cross-validation" + synthetic_note(summary.synthetic), *_SCORE_COLUMNS, "Network is"), rows)
     if summary.ties:
         more = f" and {len(summary.ties) - _TIES_SHOWN} more" if len(summary.ties) > _TIES_SHOWN else ""
         numbers = ", ".join(map(str, summary.ties[:_TIES_SHOWN]))
@@ -54,7 +54,7 @@ def show_test_briefly(test: "FinalTest") -> None:
 
 
 def _show_test_scores(test: "FinalTest") -> None:
-    title = _titled("External cohort" if test.external else "Test set", test.synthetic)
+    title = ("External cohort" if test.external else "Test set") + synthetic_note(test.synthetic)
     rows = [(f"Trial {test.trial}", *_cells(test.scores), ""), *_slice_rows(test.slice_metrics)]
     show_table((title, *_SCORE_COLUMNS, "Network is"), rows + _baseline_rows(test.baselines))
 
@@ -104,7 +104,3 @@ def _cell(estimate: "Estimate | None") -> str:
     if estimate.low == estimate.high:
         return figure(estimate.value)
     return f"{estimate.value:.3f} [{estimate.low:.2f}, {estimate.high:.2f}]"
-
-
-def _titled(title: str, synthetic: bool) -> str:
-    return f"{title} (synthetic)" if synthetic else title

@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+import adtune
 from adtune.cli.options import JsonOption, SearchArgument, WorkspaceOption
-from adtune.cli.output import emit, results
+from adtune.cli.output import call, results
 
 if TYPE_CHECKING:
     from adtune.api.status import SearchStatus
@@ -16,9 +17,7 @@ def status(
     name: SearchArgument = None, workspace: WorkspaceOption = None, as_json: JsonOption = False
 ) -> None:
     """Show a search's trials and scores, also while it runs."""
-    from adtune.api.status import status
-
-    emit(status(name, workspace=workspace), show_status, as_json=as_json)
+    call(adtune.status, show_status, locals())
 
 
 def show_status(found: "SearchStatus") -> None:

@@ -15,16 +15,16 @@ class LinkPrinter(Listener):
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     def search_started(self, ledger: Ledger, links: Links) -> None:
         if links.dashboard:
             token = f" (sign in with the token in {links.token_file})" if links.token_file else ""
-            self._say(f"Ray dashboard: {links.dashboard}{token}")
+            self._log_once(f"Ray dashboard: {links.dashboard}{token}")
         if link := self._mirror.link(ledger):
-            self._say(f"MLflow: {link}")
+            self._log_once(f"MLflow: {link}")
 
-    def _say(self, line: str) -> None:
-        if line not in self._said:
-            self._said.add(line)
+    def _log_once(self, line: str) -> None:
+        if line not in self._logged:
+            self._logged.add(line)
             log.info(line)

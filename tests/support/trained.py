@@ -27,7 +27,7 @@ def train():
     from adtune.preprocessing.filters import apply_filter
     from adtune.settings import Settings
     from adtune.tasks import TASKS
-    from adtune.tracking.mlflow.destination import OFF, remember
+    from adtune.tracking.mlflow.destination import OFF, save_destination
     from adtune.training.data.fold_data import FoldData
     from adtune.training.trainer import Trainer
     from adtune.tuning.search.continuing import new_record
@@ -45,7 +45,7 @@ def train():
             name, cohort, TASKS[task], load_space("quick", task), metric="auc", seed=0, prune=False
         )
         ledger = write_ledger(search_folder(home, name), replace(search, last_run=time.time()))
-        remember(ledger, OFF)
+        save_destination(ledger, OFF)
         params = SMALL_NETWORK | changes
         settings, people = Settings.from_params(params), cohort.task(TASKS[task], "cv")
         scans = np.array([apply_filter(cohort.read(scan), settings.filter) for scan in people.scans])

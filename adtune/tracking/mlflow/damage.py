@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from adtune.tracking.mlflow.destination import STORE_TABLES
+from adtune.tracking.mlflow.internals import STORE_TABLES
 
 
 def set_aside_if_damaged(database: Path) -> Path | None:

@@ -7,22 +7,21 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from adtune.errors import InputError
+from adtune.tracking.mlflow.internals import STORE_TABLES
 from adtune.workspace.files import read_json, reading, write_json
 from adtune.workspace.searches.ledger import Ledger
 
 HOST = "127.0.0.1"
 EXPERIMENT = "adtune"
-VIEW = "scores"  # The saved view of its runs that has the corrected scores as columns.
 
 OFF = "none"
 SQLITE = "sqlite:///"
 # Relative to the workspace, where MLflow's processes run. So the workspace's path needs no escaping.
 WORKSPACE_STORE = SQLITE + "mlflow/mlflow.db"
-STORE_TABLES = {"experiments", "runs", "alembic_version"}
 
 
 def check_uri(uri: str) -> str:
-    """The URI in the form that is remembered, which does not depend on the working directory."""
+    """The URI in the form that is stored, which does not depend on the working directory."""
     if uri.lower() == OFF:
         return OFF
     if uri.startswith(SQLITE) and uri != SQLITE:
@@ -47,7 +46,6 @@ def check_uri(uri: str) -> str:
 
 
 def _is_store(database: Path) -> bool:
-    """MLflow would add its tables to any other database."""
     try:
         with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
             tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
@@ -64,7 +62,7 @@ def _is_web_address(uri: str) -> bool:
         return False
 
 
-def remember(ledger: Ledger, uri: str) -> None:
+def save_destination(ledger: Ledger, uri: str) -> None:
     write_json(ledger.folder / "tracking.json", {"uri": uri})
 
 

@@ -21,7 +21,7 @@ from adtune.tracking.mlflow.destination import (
     check_uri,
     destination_of,
     mlflow_environment,
-    remember,
+    save_destination,
 )
 from adtune.tuning.search.listeners import EpochReport, Listener, TurnReport
 from adtune.workspace.root import Workspace
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Mirror(Listener):
-    """Follows one search. Leaving it as a context logs whatever the search's folder holds by then.
+    """Mirrors one search. Leaving it as a context logs whatever the search's folder holds by then.
 
     Without ``tracking_uri``, a search goes where it went before, or else to the workspace's store.
     """
@@ -54,7 +54,7 @@ class Mirror(Listener):
 
     def search_started(self, ledger: Ledger, links: Links) -> None:
         if self._asked:
-            remember(ledger, self._asked)
+            save_destination(ledger, self._asked)
         if destination_of(ledger) != OFF:
             self._ledger = ledger
 
@@ -76,7 +76,7 @@ class Mirror(Listener):
     def _started_writer(self) -> "_Writer | None":
         if self._ledger and not self._writer:
             uri = destination_of(self._ledger)
-            self._writer = _Writer(self._workspace, "follow", uri, [self._ledger.search.name])
+            self._writer = _Writer(self._workspace, "live", uri, [self._ledger.search.name])
         return self._writer
 
 
@@ -84,10 +84,10 @@ def publish(workspace: Workspace, *ledgers: Ledger) -> None:
     """Log these searches' new reports and tests. A store that cannot be reached only gives a warning."""
     destinations = {ledger.search.name: destination_of(ledger) for ledger in ledgers}
     for uri in sorted(set(destinations.values()) - {OFF}):
-        catch_up(workspace, uri, [name for name in destinations if destinations[name] == uri])
+        synchronise(workspace, uri, [name for name in destinations if destinations[name] == uri])
 
 
-def catch_up(workspace: Workspace, uri: str, names: Sequence[str]) -> None:
+def synchronise(workspace: Workspace, uri: str, names: Sequence[str]) -> None:
     """Bring a store up to date with these searches. A running one is left to its own mirror."""
     _Writer(workspace, "once", uri, names).finish()
 

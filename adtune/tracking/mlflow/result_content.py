@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from adtune.evaluation.results import Baseline, FinalTest, Scores, Summary
 from adtune.evaluation.summary import nested_scores
-from adtune.tracking.mlflow.runs import Content, Status
-from adtune.tracking.mlflow.trial_content import as_text, points_at, run_name, search_tags
+from adtune.tracking.mlflow.runs import RunContent, Status
+from adtune.tracking.mlflow.trial_content import PARENT_TAG, as_text, points_at, run_name, search_tags
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.records import STATES, SearchRecord, TrialRecord
 
 DESCRIPTION_TAG = "mlflow.note.content"
 
 
-def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Content:
+def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> RunContent:
     """Scores are logged at the number of trials, so those of a search that was extended come last."""
     search, trials = ledger.search, ledger.trials()
     states = Counter(trial.state for trial in trials)
@@ -28,7 +28,7 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
         if nested := nested_scores(ledger):
             values |= _scores("nested_", nested)
     fixed = {name: getattr(search, name) for name in ("space", "metric", "seed", "prune", "cohort")}
-    return Content(
+    return RunContent(
         key="search",
         name=run_name(search),
         status=status,
@@ -40,10 +40,10 @@ def search_run(ledger: Ledger, status: Status, summary: Summary | None) -> Conte
     )
 
 
-def final_test_run(search: SearchRecord, parent: str, test: FinalTest, winner: TrialRecord) -> Content:
+def final_test_run(search: SearchRecord, parent: str, test: FinalTest, winner: TrialRecord) -> RunContent:
     """One run for each winner that was tested. Its steps are the openings of the test set."""
     description = f"{test.verdict} Openings of the test set: {test.openings}."
-    return Content(
+    return RunContent(
         key=f"test of trial {test.trial}",
         name=run_name(search, "final test"),
         status="FINISHED",
@@ -55,10 +55,10 @@ def final_test_run(search: SearchRecord, parent: str, test: FinalTest, winner: T
 
 def external_test_run(
     search: SearchRecord, parent: str, name: str, test: FinalTest, winner: TrialRecord
-) -> Content:
+) -> RunContent:
     """A real model that is scored on synthetic scans gives a synthetic result."""
     search = replace(search, synthetic=test.synthetic)
-    return Content(
+    return RunContent(
         key=f"external {name}",
         name=run_name(search, f"external {name}"),
         status="FINISHED",
@@ -69,7 +69,7 @@ def external_test_run(
 
 
 def _test_tags(search: SearchRecord, parent: str, test: FinalTest) -> dict[str, str]:
-    return search_tags(search) | {"mlflow.parentRunId": parent, "adtune.tested_trial": str(test.trial)}
+    return search_tags(search) | {PARENT_TAG: parent, "adtune.tested_trial": str(test.trial)}
 
 
 def _test_values(prefix: str, test: FinalTest) -> dict[str, object]:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
-
-from adtune.tracking.mlflow.store import Store
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 Points = dict[tuple[str, int], float]  # by metric and step
@@ -20,7 +19,7 @@ DIGEST_TAG = "adtune.digest"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Content:
+class RunContent:
     """``key`` tells a search's runs apart. ``exact`` means that the run may hold no other points."""
 
     key: str
@@ -58,11 +57,11 @@ class StoredRun:
 class Runs:
     """One search's runs. Make a new one after any error, since a failed write may have arrived."""
 
-    def __init__(self, store: Store, search_id: str) -> None:
-        self._store, self._client, self._search_id = store, store.client, search_id
+    def __init__(self, client: MlflowClient, experiment: str, search_id: str) -> None:
+        self._client, self._experiment, self._search_id = client, experiment, search_id
         self._runs = {run.data.tags[KEY_TAG]: StoredRun.of(run) for run in self._listed()}
 
-    def write(self, content: Content) -> StoredRun:
+    def write(self, content: RunContent) -> StoredRun:
         run = self._runs.get(content.key) or self._create(content)
         if run.tags.get(DIGEST_TAG) == content.digest() and run.status == content.status:
             return run
@@ -86,17 +85,15 @@ class Runs:
         token = None
         while True:
             page = self._client.search_runs(
-                [self._store.experiment], f"tags.`{SEARCH_TAG}` = '{self._search_id}'", page_token=token
+                [self._experiment], f"tags.`{SEARCH_TAG}` = '{self._search_id}'", page_token=token
             )
             yield from page
             if not (token := page.token):
                 return
 
-    def _create(self, content: Content) -> StoredRun:
+    def _create(self, content: RunContent) -> StoredRun:
         tags = {SEARCH_TAG: self._search_id, KEY_TAG: content.key, **content.tags}
-        run = self._client.create_run(
-            self._store.experiment, _milliseconds(content.started), tags, content.name
-        )
+        run = self._client.create_run(self._experiment, _milliseconds(content.started), tags, content.name)
         self._runs[content.key] = StoredRun.of(run)
         return self._runs[content.key]
 
@@ -107,7 +104,7 @@ class Runs:
             run.points = {(point.key, point.step): point.value for point in history}
         return run.points
 
-    def _log_missing(self, run: StoredRun, content: Content) -> None:
+    def _log_missing(self, run: StoredRun, content: RunContent) -> None:
         logged, now = self._points(run), _milliseconds(None)
         points = {at: value for at, value in content.points.items() if logged.get(at) != value}
         params = [Param(key, value) for key, value in content.params.items() if key not in run.params]
@@ -119,7 +116,7 @@ class Runs:
             run.params.update(content.params)
             run.tags.update(content.tags)
 
-    def _set_status(self, run: StoredRun, content: Content) -> None:
+    def _set_status(self, run: StoredRun, content: RunContent) -> None:
         if content.status == "RUNNING":
             self._client.update_run(run.id, status="RUNNING")
         else:

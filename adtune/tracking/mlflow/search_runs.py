@@ -6,7 +6,7 @@ from adtune.evaluation.results import Summary
 from adtune.tracking.mlflow.result_content import external_test_run, final_test_run, search_run
 from adtune.tracking.mlflow.runs import Runs, Status, StoredRun
 from adtune.tracking.mlflow.store import open_store
-from adtune.tracking.mlflow.trial_content import LiveCurves, ended_trial, unfinished_trial
+from adtune.tracking.mlflow.trial_content import LiveCurves, ended_trial_run, trial_run
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.sharing import report_file
@@ -19,9 +19,9 @@ class SearchRuns:
 
     def __init__(self, workspace: Workspace, uri: str, ledger: Ledger) -> None:
         self._workspace, self._ledger, self._search = workspace, ledger, ledger.search
-        store = open_store(uri)
-        self._uri, self._client = uri, store.client
-        self._runs = Runs(store, ledger.search.id)
+        client, experiment = open_store(uri)
+        self._uri, self._client = uri, client
+        self._runs = Runs(client, experiment, ledger.search.id)
         self._mirrored: set[int] = set()
 
     def update_running(self, curves: LiveCurves) -> None:
@@ -33,7 +33,7 @@ class SearchRuns:
 
         summary = summarise(self._workspace, self._ledger) if was_summarised(self._ledger) else None
         parent = self._write_search(self._stopped_status(summary), summary)
-        self._write_trials(parent, "interrupted", LiveCurves())
+        self._write_trials(parent, "interrupted", {})
         self._write_report(parent)
         self._write_external_tests(parent)
         self._write_final_tests(parent)
@@ -55,14 +55,12 @@ class SearchRuns:
         unfinished = self._ledger.unfinished()
         for trial in self._ledger.trials():
             if trial.number not in self._mirrored:
-                self._runs.write(ended_trial(self._search, parent.id, trial))
+                self._runs.write(ended_trial_run(self._search, parent.id, trial))
                 self._mirrored.add(trial.number)
-            curves.by_trial.pop(trial.number, None)
+            curves.pop(trial.number, None)
         for number in sorted(unfinished.keys() - self._mirrored):
-            params, curve = unfinished[number], curves.by_trial[number]
-            self._runs.write(
-                unfinished_trial(self._search, parent.id, number, params, unfinished_state, curve)
-            )
+            params, curve = unfinished[number], curves.get(number, {})
+            self._runs.write(trial_run(self._search, parent.id, number, params, unfinished_state, curve))
 
     def _write_report(self, parent: StoredRun) -> None:
         path = report_file(self._ledger)

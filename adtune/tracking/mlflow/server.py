@@ -6,13 +6,12 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import IO, cast
 
 import requests
 
 from adtune.errors import InputError, RunError
-from adtune.tracking.mlflow.destination import EXPERIMENT, HOST, VIEW, mlflow_environment, private_folder
+from adtune.tracking.mlflow.destination import EXPERIMENT, HOST, mlflow_environment, private_folder
+from adtune.tracking.mlflow.internals import RUNS_PAGE
 from adtune.workspace.root import Workspace
 
 PORTS = range(5000, 5050)
@@ -24,18 +23,7 @@ _SETTINGS = {
     "MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
-START_PATIENCE = 300.0
-
-
-@dataclass(frozen=True)
-class Server:
-    address: str
-    runs_page: str  # Opening it signs in.
-    token: str
-    process: subprocess.Popen[bytes]
-
-    def stop(self) -> None:
-        _stop(self.process)
+START_TIMEOUT = 300.0
 
 
 def listen(port: int | None) -> socket.socket:
@@ -51,44 +39,44 @@ def listen(port: int | None) -> socket.socket:
     raise InputError(f"Port {port or PORTS[0]} is in use or not allowed. Give another with --port.")
 
 
-def start_server(workspace: Workspace, listener: socket.socket) -> Server:
-    """Returns once the server answers. It ends with this program, if it is not stopped before."""
-    address, token = f"http://{HOST}:{listener.getsockname()[1]}", secrets.token_hex(32)
-    log = private_folder(workspace.root / "mlflow") / "server.log"
-    with listener, log.open("wb") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "adtune.tracking.mlflow.site", str(listener.fileno())],
-            cwd=workspace.root,
-            env=mlflow_environment() | _SETTINGS,
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,  # A notebook's interrupt must not reach it.
-        )
-    atexit.register(_stop, process)
-    # Other users can read a process's arguments, but not its input.
-    pipe = cast(IO[bytes], process.stdin)
-    pipe.write(f"{token}\n".encode())
-    pipe.flush()
-    if (experiment := _await_experiment(address, token)) is None:
-        _stop(process)
-        raise RunError(f"MLflow's server did not start. Its output is in {log}.")
-    view = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
-    return Server(address, f"{address}/?token={token}#/experiments/{experiment}/runs?{view}", token, process)
+class Server:
+    """It answers as soon as it is made, and ends with this program if it is not stopped before."""
 
+    def __init__(self, workspace: Workspace, listener: socket.socket) -> None:
+        self.address, self.token = f"http://{HOST}:{listener.getsockname()[1]}", secrets.token_hex(32)
+        log = private_folder(workspace.root / "mlflow") / "server.log"
+        with listener, log.open("wb") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "adtune.tracking.mlflow.server_process", str(listener.fileno())],
+                cwd=workspace.root,
+                env=mlflow_environment() | _SETTINGS,
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                encoding="utf-8",
+                start_new_session=True,  # A notebook's interrupt must not reach it.
+            )
+        atexit.register(self.stop)
+        # Other users can read a process's arguments, but not its input.
+        print(self.token, file=self.process.stdin, flush=True)
+        if (experiment := self._await_experiment()) is None:
+            self.stop()
+            raise RunError(f"MLflow's server did not start. Its output is in {log}.")
+        self.runs_page = f"{self.address}/?token={self.token}{RUNS_PAGE.format(experiment)}"
 
-def _await_experiment(address: str, token: str) -> str | None:
-    """The id of adtune's experiment. The request waits at the socket until the server starts or ends."""
-    question = f"{address}/api/2.0/mlflow/experiments/get-by-name?experiment_name={EXPERIMENT}"
-    with requests.Session() as session, suppress(requests.ConnectionError, requests.Timeout):
-        session.trust_env = False  # No proxy stands between us and our own server.
-        answer = session.get(question, headers={"Authorization": f"Bearer {token}"}, timeout=START_PATIENCE)
-        if answer.ok:
-            return answer.json()["experiment"]["experiment_id"]
-    return None
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
 
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.terminate()
-    process.wait()
+    def _await_experiment(self) -> str | None:
+        """The id of adtune's experiment. The request waits at the socket until the server starts or ends."""
+        url = f"{self.address}/api/2.0/mlflow/experiments/get-by-name?experiment_name={EXPERIMENT}"
+        with requests.Session() as session, suppress(requests.ConnectionError, requests.Timeout):
+            session.trust_env = False  # No proxy stands between us and our own server.
+            answer = session.get(
+                url, headers={"Authorization": f"Bearer {self.token}"}, timeout=START_TIMEOUT
+            )
+            if answer.ok:
+                return answer.json()["experiment"]["experiment_id"]
+        return None

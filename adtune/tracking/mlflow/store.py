@@ -1,10 +1,6 @@
 """Opening an MLflow store, and adtune's experiment in it."""
 
-import json
 import os
-import sqlite3
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,7 +8,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
-from adtune.tracking.mlflow.destination import EXPERIMENT, SQLITE, VIEW, WORKSPACE_STORE, private_folder
+from adtune.tracking.mlflow.destination import EXPERIMENT, SQLITE, WORKSPACE_STORE, private_folder
+from adtune.tracking.mlflow.internals import KIND_TAG, move_artifacts, view_tag
 from adtune.workspace.files import replacing
 
 _VIEW_COLUMNS = (
@@ -20,28 +17,11 @@ _VIEW_COLUMNS = (
     "tags.`adtune.state`",
     *(f"params.`{name}`" for name in ("model", "filter", "feature_maps", "depth", "learning_rate")),
 )
-_EXPERIMENT_TAGS = {
-    # Without this, MLflow's pages open on their views for language models.
-    "mlflow.experimentKind": "custom_model_development",
-    f"mlflow.sharedViewState.{VIEW}": json.dumps({"selectedColumns": _VIEW_COLUMNS}),
-}
-
-_ARTIFACT_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
+_EXPERIMENT_TAGS = KIND_TAG | view_tag(_VIEW_COLUMNS)
 
 
-@dataclass(frozen=True)
-class Store:
-    client: MlflowClient
-    experiment: str  # its id
-
-
-def open_store(uri: str) -> Store:
-    """``WORKSPACE_STORE`` is opened with the workspace as the working directory."""
+def open_store(uri: str) -> tuple[MlflowClient, str]:
+    """A client and the experiment's id. ``WORKSPACE_STORE`` needs the workspace as working directory."""
     artifacts = None
     if uri.startswith(SQLITE):
         database = Path(uri.removeprefix(SQLITE))
@@ -56,8 +36,8 @@ def open_store(uri: str) -> Store:
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     if uri == WORKSPACE_STORE and experiment.artifact_location != artifacts:
-        _follow_move(database, experiment.artifact_location, str(artifacts))
-    return Store(client, experiment.experiment_id)
+        move_artifacts(database, experiment.artifact_location, str(artifacts))
+    return client, experiment.experiment_id
 
 
 def _create_database(database: Path) -> None:
@@ -78,10 +58,3 @@ def _experiment(client: MlflowClient, name: str, artifacts: str | None) -> Exper
         if experiment := client.get_experiment_by_name(name):  # Another search was quicker.
             return experiment
         raise
-
-
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow keeps absolute paths and has no call to change them, but a workspace can be moved or copied."""
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in _ARTIFACT_COLUMNS:
-            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))

@@ -1,13 +1,14 @@
 """What a trial's run holds."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
-from adtune.tracking.mlflow.runs import Content, Points, Status
+from adtune.tracking.mlflow.runs import Points, RunContent, Status
 from adtune.workspace.searches.records import Params, SearchRecord, TrialRecord
 from adtune.workspace.searches.sharing import redacted, shown_params
 
+PARENT_TAG = "mlflow.parentRunId"
 # MLflow has no status for pruned, so the tag adtune.state tells it from interrupted.
 _STATUS: dict[str, Status] = {
     "running": "RUNNING",
@@ -18,16 +19,7 @@ _STATUS: dict[str, Status] = {
 }
 
 LiveCurve = dict[int, tuple[float, float | None]]  # loss and score by epoch
-
-
-class LiveCurves:
-    """The epochs of trials that are not in the ledger yet."""
-
-    def __init__(self) -> None:
-        self.by_trial: defaultdict[int, LiveCurve] = defaultdict(dict)
-
-    def add(self, trial: int, epoch: int, loss: float, score: float | None) -> None:
-        self.by_trial[trial][epoch] = (loss, score)
+LiveCurves = dict[int, LiveCurve]  # of the trials that are not in the ledger yet
 
 
 def run_name(search: SearchRecord, part: str = "") -> str:
@@ -55,48 +47,28 @@ def points_at(step: int, values: Mapping[str, object]) -> Points:
     }
 
 
-def unfinished_trial(
+def trial_run(
     search: SearchRecord, parent: str, number: int, params: Params, state: str, curve: LiveCurve
-) -> Content:
-    return Content(
+) -> RunContent:
+    points: Points = {}
+    for epoch, (loss, score) in curve.items():
+        points |= points_at(epoch, {"loss": loss, search.metric: score})
+    tags = {PARENT_TAG: parent, "adtune.trial": str(number), "adtune.state": state}
+    return RunContent(
         key=f"trial {number}",
         name=run_name(search, f"trial {number}"),
         status=_STATUS[state],
         params=as_text(params),
-        tags=_trial_tags(search, parent, number, state),
-        points=_curve_points(search, curve),
+        tags=search_tags(search) | tags,
+        points=points,
     )
 
 
-def ended_trial(search: SearchRecord, parent: str, trial: TrialRecord) -> Content:
+def ended_trial_run(search: SearchRecord, parent: str, trial: TrialRecord) -> RunContent:
     curve = dict(enumerate(zip(trial.losses, trial.scores, strict=True), start=1))
+    run = trial_run(search, parent, trial.number, trial.params, trial.state, curve)
     folds = {f"fold_{fold}_{search.metric}": score for fold, score in enumerate(trial.fold_scores, start=1)}
-    tags = _trial_tags(search, parent, trial.number, trial.state)
+    run.points.update(points_at(trial.epochs, folds))
     if trial.reason:
-        tags["adtune.reason"] = redacted(trial.reason, search.subjects)
-    return Content(
-        key=f"trial {trial.number}",
-        name=run_name(search, f"trial {trial.number}"),
-        status=_STATUS[trial.state],
-        params=as_text(trial.params),
-        tags=tags,
-        points=_curve_points(search, curve) | points_at(trial.epochs, folds),
-        exact=True,
-        started=trial.started,
-        seconds=trial.seconds,
-    )
-
-
-def _trial_tags(search: SearchRecord, parent: str, number: int, state: str) -> dict[str, str]:
-    return search_tags(search) | {
-        "mlflow.parentRunId": parent,
-        "adtune.trial": str(number),
-        "adtune.state": state,
-    }
-
-
-def _curve_points(search: SearchRecord, curve: LiveCurve) -> Points:
-    points: Points = {}
-    for epoch, (loss, score) in curve.items():
-        points |= points_at(epoch, {"loss": loss, search.metric: score})
-    return points
+        run.tags["adtune.reason"] = redacted(trial.reason, search.subjects)
+    return replace(run, exact=True, started=trial.started, seconds=trial.seconds)

@@ -1,6 +1,6 @@
-"""The process that writes to MLflow: ``python -m adtune.tracking.mlflow.writer follow|once URI NAME...``.
+"""The process that writes to MLflow: ``python -m adtune.tracking.mlflow.writer live|once URI NAME...``.
 
-It runs in the workspace. When it follows a search, epochs arrive on standard input as JSON lines
+It runs in the workspace. In live mode, epochs arrive on standard input as JSON lines
 ``[trial, epoch, loss, score]``, and the input's end, however the driver ended, is the search's end.
 Warnings for the user go to standard output.
 """
@@ -24,7 +24,7 @@ from adtune.workspace.searches.ledger import Ledger, open_ledger, search_folders
 
 INTERVAL = 2.0  # Seconds between two updates,
 RETRY_INTERVAL = 10.0  # and after one that failed.
-LOCK_PATIENCE = 60.0
+LOCK_TIMEOUT = 60.0
 
 
 @dataclass
@@ -38,26 +38,25 @@ class _Attempts:
     def attempt(self) -> Iterator[None]:
         try:
             yield
-        except InputError as error:  # Trying again would not help.
-            if not self.failing:
-                _tell(f"MLflow was not fully updated. {error}")
-            self.failing = True
         except Exception as error:  # Whatever MLflow raises, the ledger has it all.
             if not self.failing:
-                self._warn(error)
+                _warn(_explanation(self.uri, error))
             self.failing = True
         else:
             self.failing = False
 
-    def _warn(self, error: Exception) -> None:
-        place = "in the workspace" if self.uri == WORKSPACE_STORE else f"at {self.uri}"
-        _tell(
-            f"MLflow {place} could not be updated ({_cause(error)}). Nothing is lost: "
-            "it is caught up when it works again, at the latest by 'adtune dashboard'."
-        )
+
+def _explanation(uri: str, error: Exception) -> str:
+    if isinstance(error, InputError):  # Trying again would not help.
+        return f"MLflow was not fully updated. {error}"
+    place = "in the workspace" if uri == WORKSPACE_STORE else f"at {uri}"
+    return (
+        f"MLflow {place} could not be updated ({_cause(error)}). Nothing is lost: "
+        "it is caught up when it works again, at the latest by 'adtune dashboard'."
+    )
 
 
-def _tell(warning: str) -> None:
+def _warn(warning: str) -> None:
     with suppress(OSError):  # The driver is gone.
         print(warning, flush=True)
 
@@ -65,7 +64,7 @@ def _tell(warning: str) -> None:
 def _rebuild_if_damaged(workspace: Workspace, uri: str) -> None:
     database = workspace.root / WORKSPACE_STORE.removeprefix(SQLITE)
     if uri == WORKSPACE_STORE and (aside := set_aside_if_damaged(database)):
-        _tell(
+        _warn(
             f"{database} was damaged, and is being rebuilt from the searches. "
             f"The damaged file is kept beside it as {aside.name}."
         )
@@ -74,53 +73,55 @@ def _rebuild_if_damaged(workspace: Workspace, uri: str) -> None:
             with attempts.attempt():
                 if destination_of(ledger := Ledger(folder)) == uri:
                     with suppress(Timeout):  # Its own writer is at work.
-                        _catch_up(workspace, uri, ledger, patience=0)
+                        _synchronise_stopped(workspace, uri, ledger, timeout=0)
 
 
-def _catch_up(workspace: Workspace, uri: str, ledger: Ledger, patience: float) -> None:
+def _synchronise_stopped(workspace: Workspace, uri: str, ledger: Ledger, timeout: float) -> None:
     from adtune.tracking.mlflow.search_runs import SearchRuns
 
     if not ledger.is_running():
-        with _only_writer(ledger, patience):
+        with _writer_lock(ledger, timeout):
             SearchRuns(workspace, uri, ledger).update_stopped()
 
 
 def _cause(error: Exception) -> str:
     import requests
+    from mlflow.exceptions import MlflowException
 
     if isinstance(error.__cause__ or error.__context__, requests.ConnectionError | requests.Timeout):
         return "the server does not answer"
-    text = " ".join(str(error).split())[:200] or type(error).__name__
-    if "error code 401" in text:
+    if isinstance(error, MlflowException) and error.get_http_status_code() == 401:
         return "the server wants a valid MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
-    return text
+    return " ".join(str(error).split())[:200] or type(error).__name__
 
 
-def _only_writer(ledger: Ledger, patience: float) -> FileLock:
-    return FileLock(ledger.folder / "tracking.lock", timeout=patience)
+def _writer_lock(ledger: Ledger, timeout: float) -> FileLock:
+    return FileLock(ledger.folder / "tracking.lock", timeout=timeout)
 
 
-def follow(workspace: Workspace, uri: str, name: str) -> None:
+def mirror_live(workspace: Workspace, uri: str, name: str) -> None:
     lines: SimpleQueue[str] = SimpleQueue()
     ended = threading.Event()
 
-    def listen() -> None:
+    def read_input() -> None:
         for line in sys.stdin:
             lines.put(line)
         ended.set()
 
-    # Listen before MLflow's slow import, so that the driver never waits on a full pipe.
-    threading.Thread(target=listen, daemon=True).start()
+    # Read before MLflow's slow import, so that the driver never waits on a full pipe.
+    threading.Thread(target=read_input, daemon=True).start()
     from adtune.tracking.mlflow.search_runs import SearchRuns
     from adtune.tracking.mlflow.trial_content import LiveCurves
 
     ledger = open_ledger(workspace, name)
-    curves, attempts = LiveCurves(), _Attempts(uri)
+    attempts = _Attempts(uri)
+    curves: LiveCurves = {}
     runs: SearchRuns | None = None
-    with _only_writer(ledger, patience=-1):
+    with _writer_lock(ledger, timeout=-1):
         while not ended.is_set():
             while not lines.empty():
-                curves.add(*json.loads(lines.get()))
+                trial, epoch, loss, score = json.loads(lines.get())
+                curves.setdefault(trial, {})[epoch] = (loss, score)
             with attempts.attempt():
                 if runs is None:
                     _rebuild_if_damaged(workspace, uri)
@@ -136,7 +137,7 @@ def follow(workspace: Workspace, uri: str, name: str) -> None:
             SearchRuns(workspace, uri, open_ledger(workspace, name)).update_stopped()
 
 
-def once(workspace: Workspace, uri: str, names: list[str]) -> None:
+def mirror_once(workspace: Workspace, uri: str, names: list[str]) -> None:
     from adtune.tracking.mlflow.store import open_store
 
     attempts = _Attempts(uri)
@@ -147,13 +148,13 @@ def once(workspace: Workspace, uri: str, names: list[str]) -> None:
         return
     for name in names:
         with attempts.attempt():
-            _catch_up(workspace, uri, open_ledger(workspace, name), LOCK_PATIENCE)
+            _synchronise_stopped(workspace, uri, open_ledger(workspace, name), LOCK_TIMEOUT)
 
 
 if __name__ == "__main__":
     collect_sparingly()
     mode, uri, *names = sys.argv[1:]
-    if mode == "follow":
-        follow(open_workspace("."), uri, names[0])
+    if mode == "live":
+        mirror_live(open_workspace("."), uri, names[0])
     else:
-        once(open_workspace("."), uri, names)
+        mirror_once(open_workspace("."), uri, names)

@@ -10,7 +10,7 @@ import pytest
 
 import adtune
 from adtune.tracking.mlflow.damage import set_aside_if_damaged
-from adtune.tracking.mlflow.destination import WORKSPACE_STORE, remember
+from adtune.tracking.mlflow.destination import WORKSPACE_STORE, save_destination
 from adtune.tracking.mlflow.mirror import Mirror
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import claiming, open_ledger
@@ -21,9 +21,9 @@ from adtune.workspace.searches.records import Links
 def mirrored_once(trained_once, train, tmp_path_factory):
     """The search ad_nc is tested, and the search other is not."""
     folder = shutil.copytree(trained_once, tmp_path_factory.mktemp("mirrored") / "workspace")
-    remember(open_ledger(open_workspace(folder)), WORKSPACE_STORE)
+    save_destination(open_ledger(open_workspace(folder)), WORKSPACE_STORE)
     adtune.evaluate(workspace=folder)
-    remember(train(folder, "other", epochs=1), WORKSPACE_STORE)
+    save_destination(train(folder, "other", epochs=1), WORKSPACE_STORE)
     return folder
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from adtune.errors import InputError
 from adtune.tracking.mlflow.destination import WORKSPACE_STORE
-from adtune.tracking.mlflow.mirror import Mirror, catch_up, publish
+from adtune.tracking.mlflow.mirror import Mirror, publish, synchronise
 from adtune.workspace.searches.ledger import claiming
 from adtune.workspace.searches.records import Links
 from adtune.workspace.searches.sharing import report_file
@@ -173,8 +173,8 @@ def test_updates_that_are_cut_off_at_random_add_up_to_one_and_a_deleted_run_retu
 
     monkeypatch.undo()
     monkeypatch.chdir(workspace.root)
-    before, store = statuses(workspace), open_store(WORKSPACE_STORE)
-    store.client.delete_run(store.client.search_runs([store.experiment])[0].info.run_id)
+    before, (client, experiment) = statuses(workspace), open_store(WORKSPACE_STORE)
+    client.delete_run(client.search_runs([experiment])[0].info.run_id)
     assert statuses(workspace) != before
     SearchRuns(workspace, WORKSPACE_STORE, ledger).update_stopped()
     assert statuses(workspace) == before
@@ -205,7 +205,7 @@ def test_a_copied_workspace_keeps_its_artifacts_to_itself(workspace, new_ledger,
     publish(workspace, ledger)
     copy = Workspace(shutil.copytree(workspace.root, tmp_path / "copy"))
     (copy.root / "searches/mci_nc/report.html").write_text("second")
-    catch_up(copy, WORKSPACE_STORE, ["mci_nc"])
+    synchronise(copy, WORKSPACE_STORE, ["mci_nc"])
     for place, text in ((workspace, "first"), (copy, "second")):
         assert [path.read_text("utf-8") for path in place.root.glob("mlflow/**/report.html")] == [text]
 
@@ -224,7 +224,7 @@ def test_a_server_that_never_answers_holds_up_no_epoch(
     assert f"MLflow at {uri} could not be updated (the server does not answer)" in warning
 
 
-def test_a_search_remembers_that_tracking_is_off(workspace, new_ledger, report_epoch):
+def test_a_search_stores_that_tracking_is_off(workspace, new_ledger, report_epoch):
     ledger = new_ledger()
     for uri in ("None", None):
         with Mirror(workspace, uri) as mirror:

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import adtune
 from adtune.cli.main import app
-from adtune.tracking.mlflow.destination import WORKSPACE_STORE, remember
+from adtune.tracking.mlflow.destination import WORKSPACE_STORE, save_destination
 from adtune.tracking.mlflow.model_names import OWNER_TAG
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import open_ledger, write_ledger
@@ -48,7 +48,7 @@ def ledger_of(workspace):
 
 def evaluate(workspace, store, trial=None):
     """The URI and the weights of the model that was tested."""
-    remember(ledger_of(workspace), store)
+    save_destination(ledger_of(workspace), store)
     test = adtune.evaluate(trial=trial, workspace=workspace)
     return test.mlflow_model, ledger_of(workspace).weights_file(test.trial).read_bytes()
 

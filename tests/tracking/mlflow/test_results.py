@@ -17,8 +17,8 @@ import pytest
 import adtune
 from adtune.evaluation.kept_tests import external_tests
 from adtune.evaluation.summary import summarise
-from adtune.tracking.mlflow.destination import WORKSPACE_STORE, remember
-from adtune.tracking.mlflow.mirror import catch_up
+from adtune.tracking.mlflow.destination import WORKSPACE_STORE, save_destination
+from adtune.tracking.mlflow.mirror import synchronise
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import open_ledger, write_ledger
@@ -34,7 +34,7 @@ def evaluated(trained_once, fresh_phantom, tmp_path_factory):
     ledger.save_nested_predictions(np.full((len(ledger.search.subjects), 2), 0.5))
     adtune.report(workspace=first)
     adtune.evaluate(on=fresh_phantom / "cohort.csv", workspace=first)
-    remember(ledger, WORKSPACE_STORE)
+    save_destination(ledger, WORKSPACE_STORE)
     sealed = adtune.evaluate(workspace=first).predictions[0].scans
     adtune.predict(sealed, workspace=first)
     moved = first.rename(first.with_name("moved"))
@@ -77,7 +77,7 @@ def test_a_search_that_only_time_limits_is_finished_though_trials_were_under_way
     ledger = write_ledger(ledger.folder, replace(ledger.search, trials=None))
     ledger.start_trial(2, ledger.trial(1).params)
     summarise(workspace, ledger)
-    catch_up(workspace, WORKSPACE_STORE, [ledger.search.name])
+    synchronise(workspace, WORKSPACE_STORE, [ledger.search.name])
     runs = mlflow.MlflowClient(f"sqlite:///{trained}/mlflow/mlflow.db").search_runs(["1"])
     statuses = {run.info.run_name.removesuffix(" (synthetic)"): run.info.status for run in runs}
     assert statuses == {"ad_nc": "FINISHED", "ad_nc trial 1": "FINISHED", "ad_nc trial 2": "KILLED"}

@@ -12,7 +12,7 @@ import pytest
 import requests
 
 import adtune
-from adtune.tracking.mlflow.destination import remember
+from adtune.tracking.mlflow.destination import save_destination
 from adtune.tracking.mlflow.mirror import Mirror
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import open_ledger
@@ -91,7 +91,7 @@ def test_a_search_is_caught_up_once_the_server_is_up_and_lets_it_sign_in(
         user = {"username": "colleague", "password": PASSWORD}
         requests.post(f"{api}/users/create", json=user, auth=admin).raise_for_status()
         monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "colleague")
-        remember(train(imported, epochs=1), uri)
+        save_destination(train(imported, epochs=1), uri)
         theirs = adtune.evaluate(workspace=imported).mlflow_model
         models = requests.get(f"{api}/registered-models/search", auth=admin).json()["registered_models"]
         assert [f"models:/{each['name']}@final" for each in models] == ["models:/adtune-ad_nc@final", theirs]
