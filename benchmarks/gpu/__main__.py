@@ -33,6 +33,9 @@ OTHER_NETWORKS = {
     "16 to 256 maps": {"feature_maps": 16, "growth": 2},
     "stride-1 blocks": {"block": "stride1", "feature_maps": 5, "depth": 3, "pooling": "average"},
     "residual blocks": {"block": "residual", "feature_maps": 8},
+    "residual, group norm": {"block": "residual", "feature_maps": 8, "block_norm": "group"},
+    "fixed blur": {"block": "blur_fixed", "feature_maps": 8},
+    "learned blur": {"block": "blur_learned", "feature_maps": 8},
     "2D": {"model": "cnn2d", "feature_maps": 16, "batch_size": 32},
 }
 if gpu_paths.HAS_TIMM:
