@@ -273,6 +273,22 @@ def test_concurrent_trials_are_pruned_by_the_curves_that_had_been_reported(searc
     assert all(seen.results[f"ad_nc trial {number}"][-1]["done"] for number in pruned_after)
 
 
+def test_on_a_busy_cluster_a_trial_that_has_waited_long_gets_the_next_worker(search, monkeypatch):
+    monkeypatch.setattr("adtune.tuning.ray.plugins._LONGEST_WAIT", 0)
+    someone_elses = ray.util.placement_group([{"CPU": 1}])
+    ray.get(someone_elses.ready())
+    try:
+        found = search({"dropout": {"low": 0, "high": 0.5}, "epochs": 1}, trials=6, cpus=2)
+    finally:
+        ray.util.remove_placement_group(someone_elses)
+    assert [trial.number for trial in sorted(found.trials, key=lambda trial: trial.started)][2:] == [
+        3,
+        4,
+        5,
+        6,
+    ]
+
+
 def test_rays_dashboard_names_the_trial_that_is_training(search):
     [trial] = search({"epochs": 2}, name="watched").trials
 

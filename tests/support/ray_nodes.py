@@ -31,6 +31,14 @@ print("Ray runtime started")
 signal.pause()
 """
 
+_WAITING_TASKS = """
+import sys
+from ray.autoscaler.v2.sdk import get_cluster_status
+
+demands = get_cluster_status(sys.argv[1]).resource_demands.ray_task_actor_demand
+print(sum(bundle.count for demand in demands for bundle in demand.bundles_by_count))
+"""
+
 
 class Cluster:
     """``environment`` is what a driver needs to join at ``address``."""
@@ -59,6 +67,11 @@ class Cluster:
         if ip == LOOPBACK:
             return self._start([sys.executable, "-c", _LOOPBACK_WORKER, self.address])
         return self._start([*prefix, *_ray_start(ip, 1), "--num-gpus=0", f"--address={self.address}"])
+
+    def waiting_tasks(self) -> int:
+        """The demand that an autoscaler sees, apart from placement groups."""
+        command = [sys.executable, "-c", _WAITING_TASKS, self.address]
+        return int(subprocess.check_output(command, env=os.environ | self.environment))
 
     def _start(self, command: list[str]) -> subprocess.Popen:
         private = {"HOME": str(self._folder), "ADTUNE_USER_HOME": str(Path.home()), "PYTHONUNBUFFERED": "1"}
