@@ -15,7 +15,7 @@ from adtune.papers.rows import RowSearch, check_subjects, forecast_rows, plan_ro
 from adtune.tracking.links import LinkPrinter
 from adtune.tracking.mlflow.mirror import Mirror, publish
 from adtune.tuning.options import RunOptions
-from adtune.tuning.ray.object_store import fetch_backbones
+from adtune.tuning.ray.object_store import fetch_pretrained
 from adtune.tuning.ray.sharing import sharing_ray
 from adtune.tuning.search.listeners import Listener
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
@@ -80,7 +80,7 @@ def reproduce(
     waiting = [each for each in searches if not _trial(home, each) or _has_failed(home, each)]
     if waiting:
         check_new_tables(cohort, searches, folder, force=force)
-        fetch_backbones(each.settings.architecture for each in waiting)
+        fetch_pretrained(each.settings.architecture for each in waiting)
         cost = forecast_rows(waiting, cohort).on(RunOptions(cpus=cpus).local_cpus, 1)
         log.info(f"{len(waiting)} of {len(searches)} rows are to be trained. Without a GPU, that is {cost}.")
 

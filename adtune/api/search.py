@@ -25,13 +25,12 @@ from adtune.tuning.forecast import forecast
 from adtune.tuning.nested import inner_records, run_nested
 from adtune.tuning.options import RunOptions, seconds_of
 from adtune.tuning.ray.sharing import sharing_ray
-from adtune.tuning.run import SearchJob, inputs_of, run_search
-from adtune.tuning.search.continuing import continuing, new_record, stored_definition
+from adtune.tuning.run import SearchJob, run_search
+from adtune.tuning.search.continuing import continuing, new_record, space_to_search
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
-from adtune.tuning.space.files import is_shipped, load_space
 from adtune.tuning.space.syntax import TRIALS
-from adtune.tuning.space.validation import checked_points, idle_keys, with_possible_depths
+from adtune.tuning.space.validation import checked_points, idle_keys
 from adtune.workspace.cohorts.earlier_imports import check_people
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import PathLike, open_workspace
@@ -119,17 +118,11 @@ def search(
         wait=seconds_of(wait, "--wait"),
     )
     trials = None if trials is None else int(TRIALS.check(trials))
-    chosen_task = builtin_task(task)
-    classes = len(chosen_task.classes)
-    name = task if name is None else name
+    chosen_task, name = builtin_task(task), task if name is None else name
     home = open_workspace(workspace)
-    folder = search_folder(home, name)
-    kept = stored_definition(folder, space)
-    chosen = load_space(space, task, set, kept=kept)
-    cohort = load_cohort(home)
-    if is_shipped(space) and "depth" not in (set or {}):
-        chosen = with_possible_depths(chosen, cohort.shape, classes)
-    points = checked_points(chosen, cohort.shape, classes)
+    folder, cohort = search_folder(home, name), load_cohort(home)
+    chosen = space_to_search(folder, space, chosen_task, set or {}, cohort.shape)
+    points = checked_points(chosen, cohort.shape, len(chosen_task.classes))
     for key in idle_keys(chosen, points):
         log.info(f"'{key}' has no effect on any trial of this space.")
     job = SearchJob(
@@ -141,15 +134,8 @@ def search(
         sampler=sampler,
         callbacks=callbacks or (),
     )
-    wanted = new_record(
-        name,
-        cohort,
-        chosen_task,
-        chosen,
-        metric=check_metric(metric),
-        seed=int(_SEED.check(seed)),
-        prune=prune,
-    )
+    metric, seed = check_metric(metric), int(_SEED.check(seed))
+    wanted = new_record(name, cohort, chosen_task, chosen, metric=metric, seed=seed, prune=prune)
     if nested:
         inner_records(wanted, job)  # Refuses a cohort that is too small, before any training.
     check_people(cohort, cohort.task(chosen_task, CV).scans)
@@ -182,20 +168,19 @@ def _announce(ledger: Ledger, job: SearchJob, *, nested: bool) -> None:
     if remaining == 0 and not nested:
         log.info(f"'{record.name}' has all its {done} trials.")
         return
-    problem, scans = inputs_of(record, job)
     subjects = f"{len(record.subjects)} {'synthetic ' * record.synthetic}subjects"
     opening = f"Continuing '{record.name}' after {done} trials" if done else f"Searching '{record.name}'"
     if math.isinf(remaining):
         log.info(f"{opening}, on {subjects}, until the time is up.")
         return
     # An inner search has all subjects but one fold, so five of them cost four searches.
-    trials = remaining + nested * (record.fold_count - 1) * (done + remaining)
+    trials = int(remaining + nested * (record.fold_count - 1) * (done + remaining))
     cost = forecast(
         job.points,
-        scans.shape,
-        problem.classes,
-        scans.count,
-        trials=int(trials),
+        job.cohort,
+        record.task,
+        record.fold_count,
+        trials=trials,
         prune=record.prune,
         engine=job.options.engine,
     )
@@ -203,7 +188,7 @@ def _announce(ledger: Ledger, job: SearchJob, *, nested: bool) -> None:
     log.info(
         f"{opening}: {remaining} trial{'s' * (remaining != 1)}{' and five inner searches' * nested} "
         f"on {subjects}. "
-        f"Without a GPU or a cluster, that is {cost.on(cpus, int(min(cpus, trials)))}."
+        f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, trials))}."
     )
 
 

@@ -95,7 +95,7 @@ def _result(workspace: Workspace, search: RowSearch, openings: int) -> Reproduce
     summary, test = summarise(workspace, ledger), load_final_test(ledger)
     assert summary is not None
     architecture, note = search.settings.architecture, None
-    if architecture.model == "transfer" and architecture.weights != "hub":
+    if architecture.weights != "hub":
         note = f"stand-in weights from {Path(architecture.weights).name}, not verified to be ImageNet's."
     return ReproducedRow(
         paper=search.row.paper,

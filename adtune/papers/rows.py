@@ -56,12 +56,7 @@ def check_subjects(searches: Sequence[RowSearch], cohort: StoredCohort) -> None:
 
 def forecast_rows(searches: Sequence[RowSearch], cohort: StoredCohort) -> Forecast:
     """The rows are trained one after another."""
-    costs = []
-    for each in searches:
-        classes, scans = len(each.task.classes), len(cohort.task(each.task, "cv").scans)
-        costs.append(
-            forecast([each.settings], cohort.shape, classes, scans, trials=1, prune=False, engine="auto")
-        )
+    costs = [forecast([each.settings], cohort, each.task, DEFAULT_FOLDS) for each in searches]
     return Forecast(
         core_seconds=sum(cost.core_seconds for cost in costs),
         trial_bytes=max(cost.trial_bytes for cost in costs),

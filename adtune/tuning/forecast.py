@@ -5,19 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from adtune.models.layout import Shape, is_fused, sample_layout
 from adtune.preprocessing.filters import filter_name
 from adtune.settings import Settings
-from adtune.tasks import DEFAULT_FOLDS
+from adtune.tasks import Task
 from adtune.training.footprint import estimate
 from adtune.tuning.resources import GB, host_bytes
 from adtune.tuning.search.pruning import expected_work
-
-# What one recent core sustains.
-_FUSED_FLOPS = 180e9
-_PLAIN_3D_FLOPS = 30e9
-_PLAIN_2D_FLOPS = 60e9
-_SECONDS_PER_UPDATED_WEIGHT = 2e-9
+from adtune.workspace.cohorts.store import StoredCohort
 
 _DRIVER_AND_RAY_BYTES = 1.2 * GB
 
@@ -39,29 +33,20 @@ class Forecast:
 
 def forecast(
     points: Sequence[Settings],
-    shape: Shape,
-    classes: int,
-    scans: int,
+    cohort: StoredCohort,
+    task: Task,
+    folds: int,
     *,
-    trials: int,
-    prune: bool,
-    engine: str,
+    trials: int = 1,
+    prune: bool = False,
+    engine: str = "auto",
 ) -> Forecast:
-    def seconds(settings: Settings) -> float:
-        footprint = estimate(settings, shape, classes, scans)
-        speed = _PLAIN_3D_FLOPS if settings.architecture.model == "cnn3d" else _PLAIN_2D_FLOPS
-        if is_fused(settings.architecture) and engine != "torch":
-            speed = _FUSED_FLOPS
-        steps = (
-            (DEFAULT_FOLDS - 1) * scans * sample_layout(settings, shape)[0] / settings.optimisation.batch_size
-        )
-        updates = steps * footprint.parameters * _SECONDS_PER_UPDATED_WEIGHT
-        return settings.optimisation.epochs * (footprint.epoch_flops / speed + updates)
-
-    sizes = [host_bytes(estimate(point, shape, classes, scans)) for point in points]
+    shape, classes, scans = cohort.shape, len(task.classes), len(cohort.task(task, "cv").scans)
+    footprints = [estimate(point, shape, classes, scans, folds, engine) for point in points]
+    sizes = [host_bytes(footprint) for footprint in footprints]
     cohorts = min(2, trials, len({filter_name(point.filter) for point in points}))
     return Forecast(
-        core_seconds=expected_work(1, trials, prune=prune) * fmean(map(seconds, points)),
+        core_seconds=expected_work(1, trials, prune=prune) * fmean(each.core_seconds for each in footprints),
         trial_bytes=fmean(sizes),
         largest_trial_bytes=max(sizes),
         shared_bytes=_DRIVER_AND_RAY_BYTES + cohorts * 4 * scans * math.prod(shape),

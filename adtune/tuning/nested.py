@@ -82,9 +82,9 @@ def _predict(inner: Ledger, held_out: SearchRecord, job: SearchJob) -> np.ndarra
 
     if (winner := inner.winner()) is None:
         raise RunError(f"No trial of the inner search '{inner.search.name}' is complete. Raise --trials.")
-    problem, scans = inputs_of(held_out, job)
+    objective, scans = inputs_of(held_out, job)
     settings = Settings.from_params(winner.params)
-    ensemble = Ensemble(settings, scans.shape, problem.classes, inner.weights(winner.number))
+    ensemble = Ensemble(settings, scans.shape, objective.classes, inner.weights(winner.number))
     filtered = (apply_filter(scans.read(index), settings.filter) for index in range(scans.count))
     by_scan = np.concatenate([ensemble.probabilities(scan[None]).mean(axis=0) for scan in filtered])
-    return by_subject(by_scan, problem.scan_subjects)
+    return by_subject(by_scan, objective.scan_subjects)

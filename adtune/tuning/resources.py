@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from adtune.tasks import FOLDS
 from adtune.training.footprint import Footprint
 from adtune.tuning.options import RunOptions
 
@@ -39,14 +38,9 @@ class Request:
         return min(by_cpu, node.gpus * int(1 / self.gpus)) if self.gpus else by_cpu
 
 
-def least_bytes(footprint: Footprint) -> int:
-    """With the folds one after another: one in training, and the finished ones' weights."""
-    return footprint.fold_bytes + 4 * footprint.parameters * (FOLDS - 1)
-
-
 def host_bytes(footprint: Footprint) -> int:
-    together = FOLDS * footprint.fold_bytes
-    return WORKER_BYTES + (together if together <= MOST_BYTES_TOGETHER else least_bytes(footprint))
+    together = footprint.together_bytes
+    return WORKER_BYTES + (together if together <= MOST_BYTES_TOGETHER else footprint.sequential_bytes)
 
 
 def memory_for(request: Request, node: Node) -> int:
@@ -69,7 +63,7 @@ def request_for(
     gpus = _capped(sum(node.gpus for node in nodes), options.gpus)
     share = options.gpus_per_trial
     if share is None and (gpus or options.gpus):
-        needed = (FOLDS * footprint.fold_bytes + 2 * cohort_bytes + WORKER_BYTES) / _ASSUMED_GPU_BYTES
+        needed = (footprint.together_bytes + 2 * cohort_bytes + WORKER_BYTES) / _ASSUMED_GPU_BYTES
         share = next((each for each in _GPU_SHARES if each >= max(needed, gpus / at_once)), 1.0)
     usable = [node for node in nodes if node.cpus]
     if share or options.cpus_per_trial or not usable:

@@ -16,11 +16,11 @@ from optuna.samplers import BaseSampler
 from adtune.errors import InputError
 from adtune.settings import Settings
 from adtune.tuning.options import RunOptions
-from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_backbones
+from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_pretrained
 from adtune.tuning.ray.sharing import current_runtime, sharing_ray
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
-from adtune.tuning.search.messages import Problem
+from adtune.tuning.search.messages import Objective
 from adtune.tuning.space.dimensions import Space
 from adtune.workspace.cohorts.store import StoredCohort
 from adtune.workspace.searches.ledger import Arrays, Ledger
@@ -50,26 +50,25 @@ class SearchJob:
             check_callbacks(self.callbacks)
 
     @cached_property
-    def backbones(self) -> dict[tuple[str, str], Arrays]:
-        return fetch_backbones(point.architecture for point in self.points)
+    def pretrained(self) -> dict[tuple[str, ...], Arrays]:
+        return fetch_pretrained(point.architecture for point in self.points)
 
 
-def inputs_of(search: SearchRecord, job: SearchJob) -> tuple[Problem, Scans]:
+def inputs_of(search: SearchRecord, job: SearchJob) -> tuple[Objective, Scans]:
     """Only the scans of the search's own subjects can be reached through these."""
     everyone = job.cohort.task(search.task, "cv")
     position = {subject: index for index, subject in enumerate(search.subjects)}
     records = [scan for scan in everyone.scans if scan.subject in position]
-    problem = Problem(
+    objective = Objective(
         id=search.id,
         metric=search.metric,
         seed=search.seed,
-        engine=job.options.engine,
         classes=len(search.task.classes),
         labels=np.array(search.labels),
         folds=np.array(search.folds),
         scan_subjects=np.array([position[scan.subject] for scan in records]),
     )
-    return problem, Scans(len(records), job.cohort.shape, lambda index: job.cohort.read(records[index]))
+    return objective, Scans(len(records), job.cohort.shape, lambda index: job.cohort.read(records[index]))
 
 
 def run_search(ledger: Ledger, job: SearchJob, listeners: Sequence[Listener] = ()) -> None:
@@ -77,7 +76,7 @@ def run_search(ledger: Ledger, job: SearchJob, listeners: Sequence[Listener] = (
     controller = Controller(ledger, job.space, listeners, job.sampler)
     try:
         if controller.next_trial() is None:
-            _tell_start(controller, job, Links())
+            _notify_start(controller, job, Links())
         else:
             _train(controller, job)
     finally:
@@ -88,8 +87,11 @@ def run_search(ledger: Ledger, job: SearchJob, listeners: Sequence[Listener] = (
 
 def _train(controller: Controller, job: SearchJob) -> None:
     ledger = controller.ledger
-    problem, scans = inputs_of(ledger.search, job)
-    with sharing_ray(), closing(ObjectStore(problem, scans, job.backbones, job.options.local_cpus)) as store:
+    objective, scans = inputs_of(ledger.search, job)
+    with (
+        sharing_ray(),
+        closing(ObjectStore(objective, scans, job.pretrained, job.options.local_cpus)) as store,
+    ):
         # Starting Ray is mostly waiting, which leaves time to filter the first cohort and to import Tune.
         if first := controller.next_trial():
             store.cohort(Settings.from_params(first.params).filter)
@@ -102,13 +104,13 @@ def _train(controller: Controller, job: SearchJob) -> None:
 
         store.open(runtime.put)
         ledger.publish_links(runtime.links)
-        _tell_start(controller, job, runtime.links)
+        _notify_start(controller, job, runtime.links)
         filters = dict.fromkeys(point.filter for point in job.points)
         dispatcher = Dispatcher(controller, store, job.options, embedded=runtime.embedded, filters=[*filters])
         run_trials(dispatcher, runtime.scratch, deadline=job.deadline, callbacks=job.callbacks)
 
 
-def _tell_start(controller: Controller, job: SearchJob, links: Links) -> None:
+def _notify_start(controller: Controller, job: SearchJob, links: Links) -> None:
     for listener in controller.listeners:
         listener.search_started(controller.ledger, links)
         listener.budget_known(controller.budget, job.deadline - time.monotonic())

@@ -25,7 +25,7 @@ from adtune.tuning.ray.sharing import current_runtime, sharing_ray
 from adtune.tuning.ray.tuner import run_trials
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import EpochReport, Listener
-from adtune.tuning.search.messages import Outcome, Problem
+from adtune.tuning.search.messages import EpochResult, Objective
 from adtune.tuning.space.files import load_space
 from adtune.workspace.searches.ledger import write_ledger
 from adtune.workspace.searches.records import SearchRecord
@@ -69,7 +69,9 @@ class SleepingRun:
             scan_steps=720,
             seconds=self._seconds,
         )
-        return Outcome(report=report, predictions=self._random.random((SUBJECTS, 2)), fold_scores=[score] * 5)
+        return EpochResult(
+            report=report, predictions=self._random.random((SUBJECTS, 2)), fold_scores=[score] * 5
+        )
 
 
 class Meter(Listener):
@@ -101,14 +103,14 @@ def search(folder: Path, options: RunOptions, trials: int) -> Meter:
         subjects=[str(each) for each in range(SUBJECTS)], labels=labels.tolist(), folds=folds.tolist(),
         trials=trials, started=time.time(), prune=False, synthetic=True,
     )  # fmt: skip
-    problem = Problem(
-        id="scaling", metric="auc", seed=0, engine="auto", classes=2,
+    objective = Objective(
+        id="scaling", metric="auc", seed=0, classes=2,
         labels=labels, folds=folds, scan_subjects=np.arange(SUBJECTS),
     )  # fmt: skip
     meter = Meter()
     controller = Controller(write_ledger(folder, record), load_space("default", "ad_nc"), [meter])
     scans = Scans(SUBJECTS, (32, 32, 32), lambda index: np.zeros((32, 32, 32), np.float32))
-    with sharing_ray(), closing(ObjectStore(problem, scans, {}, 1)) as store:
+    with sharing_ray(), closing(ObjectStore(objective, scans, {}, 1)) as store:
         runtime = current_runtime(options, scans.bytes)
         store.open(ray.put)
         run_trials(Dispatcher(controller, store, options, embedded=False), runtime.scratch, actor=StandIn)

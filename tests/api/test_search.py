@@ -164,7 +164,7 @@ def test_workers_that_cannot_load_the_drivers_code_stop_the_search_and_fail_no_t
     assert not (imported / "searches" / "ad_nc").exists()
 
 
-def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path, monkeypatch):
+def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path, monkeypatch, caplog):
     shipped = tmp_path / "shipped.yaml"
     monkeypatch.setattr("adtune.tuning.space.files.shipped_spaces", lambda: {"default": shipped})
     options = {"workspace": imported, "cpus": 1, "gpus": 0, "tracking_uri": "none", "report": False}
@@ -172,7 +172,9 @@ def test_a_search_keeps_the_shipped_space_that_it_began_with(imported, tmp_path,
     adtune.search("ad_nc", trials=1, set={"epochs": 1}, **options)
 
     shipped.write_text(json.dumps(SMALL | {"dropout": [0.4, 0.5]}))
+    caplog.set_level("INFO", "adtune")
     found = adtune.search("ad_nc", trials=2, **options)
+    assert "epochs: was 1, now 3" in caplog.text
     assert sorted(trial.params["dropout"] for trial in found.trials) == [0, 0.1]
     with pytest.raises(InputError, match="epochs: was 1, now 2"):
         adtune.search("ad_nc", trials=2, set={"epochs": 2}, **options)

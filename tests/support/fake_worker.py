@@ -3,7 +3,7 @@
 import numpy as np
 
 from adtune.tuning.search.listeners import EpochReport
-from adtune.tuning.search.messages import Failure, Outcome
+from adtune.tuning.search.messages import EpochResult, Failure
 
 
 class Worker:
@@ -18,7 +18,7 @@ def outcome(epoch, value, **changes):
     report = EpochReport(
         epoch=epoch, epochs=10, score=value, loss=1, learning_rate=1, scan_steps=1, seconds=1
     )
-    return Outcome(report=report, predictions=np.full((24, 2), value), fold_scores=[value] * 5, **changes)
+    return EpochResult(report=report, predictions=np.full((24, 2), value), fold_scores=[value] * 5, **changes)
 
 
 def begin(controller):
@@ -30,7 +30,7 @@ def begin(controller):
 def advance(controller, trial, message, worker=None):
     """Do with a worker's message what Tune does. True if the trial goes on."""
     done = isinstance(message, Failure) or (
-        isinstance(message, Outcome) and message.report.epoch == message.report.epochs
+        isinstance(message, EpochResult) and message.report.epoch == message.report.epochs
     )
     last = done or controller.should_prune(trial, message)
     controller.record(trial, message, worker or Worker(), last=last)

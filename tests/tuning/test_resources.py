@@ -2,6 +2,7 @@ import pytest
 
 from adtune.errors import InputError
 from adtune.settings import Settings
+from adtune.tasks import TASKS
 from adtune.training.footprint import Footprint, estimate
 from adtune.tuning.forecast import duration, forecast
 from adtune.tuning.options import RunOptions
@@ -15,9 +16,11 @@ from adtune.tuning.resources import (
     request_for,
 )
 from adtune.tuning.space.files import load_space
+from adtune.workspace.cohorts.store import load_cohort
+from adtune.workspace.root import open_workspace
 
-SMALL = Footprint(parameters=20_000, fold_bytes=GB // 10, epoch_flops=1)
-LARGE = Footprint(parameters=231_000_000, fold_bytes=3_700_000_000, epoch_flops=1)
+SMALL = Footprint(parameters=20_000, fold_bytes=GB // 10, epoch_flops=1, core_seconds=1, folds=5)
+LARGE = Footprint(parameters=231_000_000, fold_bytes=3_700_000_000, epoch_flops=1, core_seconds=1, folds=5)
 LAPTOP = [Node("a", cpus=8, gpus=0, memory=16 * GB)]
 GPUS = [Node("head", 0, 0, 8 * GB), Node("a", 16, 2, 64 * GB)]
 
@@ -50,8 +53,8 @@ def test_no_more_trials_run_than_the_nodes_hold_or_the_user_allows():
 
 def test_the_papers_largest_network_runs_fold_by_fold_even_on_a_large_machine():
     [params] = load_space("paper-3d", "ad_mci").grid(1)
-    footprint = estimate(Settings.from_params(params), (79, 95, 69), 2, 180)
-    assert 5 * footprint.fold_bytes > memory_for(Request(2), Node("a", 2, 0, 512 * GB))
+    footprint = estimate(Settings.from_params(params), (79, 95, 69), 2, 180, 5)
+    assert footprint.together_bytes > memory_for(Request(2), Node("a", 2, 0, 512 * GB))
     assert 7 * GB < host_bytes(footprint) < 10 * GB
 
 
@@ -63,10 +66,12 @@ def test_impossible_limits_are_refused(options):
         RunOptions(**options)
 
 
-def test_a_forecast_grows_with_the_work():
+def test_a_forecast_grows_with_the_work(imported_once):
+    cohort = load_cohort(open_workspace(imported_once))
+
     def cost(trials, **params):
         return forecast(
-            [Settings.from_params(params)], (79, 95, 69), 2, 180, trials=trials, prune=False, engine="auto"
+            [Settings.from_params(params | {"depth": 3})], cohort, TASKS["ad_nc"], 5, trials=trials
         )
 
     assert cost(2, epochs=30).core_seconds == pytest.approx(6 * cost(1, epochs=10).core_seconds)

@@ -9,7 +9,6 @@ import math
 import os
 import platform
 import time
-from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from adtune.errors import InputError, RunError
 from adtune.gc_control import collection_paused
 from adtune.training.data.fold_data import FoldData
 from adtune.tuning.ray.runtime import USER_HOME
-from adtune.tuning.search.messages import Assignment, Failure, Message, Outcome, WorkerInfo
+from adtune.tuning.search.messages import Assignment, EpochResult, Failure, Message, WorkerInfo
 from adtune.workspace.searches.ledger import Arrays
 
 if TYPE_CHECKING:
@@ -64,16 +63,16 @@ class TrialActor(tune.Trainable):
     def begin(
         self, assignment: Assignment, data: FoldData, backbone: Arrays | None, snapshot: Arrays | None
     ) -> None:
-        self._metric = assignment.problem.metric
+        self._metric = assignment.objective.metric
         try:
             self._run = self.new_run(assignment, data, backbone, snapshot)
         except Exception as error:
             self._outcome = error  # Nobody waits for this call, so the next step reports it.
 
-    def new_run(self, assignment: Assignment, *inputs: Any) -> "TrialRun":
+    def new_run(self, *inputs: Any) -> "TrialRun":
         from adtune.tuning.ray.trial import TrialRun
 
-        return TrialRun(replace(assignment, params=self.config), *inputs)
+        return TrialRun(self.config, *inputs)
 
     def run_epoch(self, threads: int) -> None:
         """The driver calls this before each ``step``, as a task that is named after the trial.
@@ -97,7 +96,7 @@ class TrialActor(tune.Trainable):
             raise RunError(reason_for(outcome)) from outcome
         if outcome is None and self.iteration > 0:
             time.sleep(_IDLE_SECONDS)  # The scans are still being filtered.
-        if not isinstance(outcome, Outcome):
+        if not isinstance(outcome, EpochResult):
             return {MESSAGE: outcome or self._info}
         report = outcome.report
         return {

@@ -47,7 +47,7 @@ class Placement:
     footprint: Footprint
     request: Request
     scans: Future[Any]
-    false_starts: int  # The dispatcher's count when it was made
+    failed_starts: int  # The dispatcher's count when it was made
     actor: Any = None
     node: str | None = None
     begun: bool = False
@@ -85,32 +85,35 @@ class Dispatcher:
         self._at_once = resources.wanted_at_once(controller.budget, controller.remaining)
         self._nodes = live_nodes()
         self._nodes_seen = self._last_room = time.monotonic()
-        self._usual: Request | None = None  # The last trial's, as a guess at the next one's
+        self._last_request: Request | None = None  # A guess at the next one
         self._most_held: Counter[str | None] = Counter()
         self._workers: set[WorkerInfo] = set()
         self._demand: list[Any] = []
-        self._false_starts = 0  # Since a new worker last came up; workers that die together count once
+        self._failed_starts = 0  # Since a new worker last came up; workers that die together count once
         self._version = version("adtune")
         self._warned_of_gpu = False
         # Many filters are a sample of a range, and a short search would not get round to each.
         few = len(filters) <= min(_MOST_FILTERS_AHEAD, controller.remaining / 4)
-        self._expected = filters if few else ()
+        self._to_prefetch = filters if few else ()
 
     def place(self, key: str) -> Placement | None:
         """The next trial, if there is room. Its settings are chosen only then, knowing the most."""
-        if (self._usual and not self._has_room(self._usual)) or (
+        if (self._last_request and not self._has_room(self._last_request)) or (
             trial := self.controller.next_trial()
         ) is None:
             return None
         settings, scans = Settings.from_params(trial.params), self._store.scans
-        footprint = estimate(settings, scans.shape, self._store.problem.classes, scans.count)
-        self._usual = resources.request_for(footprint, scans.bytes, self._nodes, self._options, self._at_once)
-        if not self._has_room(self._usual):
+        folds = self.controller.ledger.search.fold_count
+        footprint = estimate(settings, scans.shape, self._store.objective.classes, scans.count, folds)
+        self._last_request = resources.request_for(
+            footprint, scans.bytes, self._nodes, self._options, self._at_once
+        )
+        if not self._has_room(self._last_request):
             return None
         cohort = self._store.cohort(settings.filter)
         name = f"{self.controller.ledger.search.name} trial {trial.number}"
         self.placements[key] = Placement(
-            self.controller.take(), name, settings, footprint, self._usual, cohort, self._false_starts
+            self.controller.take(), name, settings, footprint, self._last_request, cohort, self._failed_starts
         )
         return self.placements[key]
 
@@ -119,14 +122,16 @@ class Dispatcher:
         placement = self.placements[key]
         try:
             if not isinstance(message, WorkerInfo):
-                self._store.expect(self._expected)  # Not before a worker reports, or it would start later.
-                self._expected = ()
+                self._store.prefetch(
+                    self._to_prefetch
+                )  # Not before a worker reports, or it would start later.
+                self._to_prefetch = ()
                 self.controller.record(placement.trial, message, placement, last=last)
             elif placement.begun:
                 self.lose(key, RunError("The worker did not receive the scans."))
                 return
             else:
-                self._greet(placement, actor, message)
+                self._register(placement, actor, message)
                 last = not self._begin(placement)
         except ray.exceptions.RayTaskError as error:
             self.controller.fail(placement.trial, f"Its weights could not be handed over: {error.cause!r}")
@@ -151,8 +156,8 @@ class Dispatcher:
             log.info(f"Trial {trial.number} lost its worker.")
             self.controller.lose(trial, lines[0].partition(". ")[0])
         else:  # The worker had not seen the trial yet, so the trial is not to blame.
-            self._false_starts += placement.false_starts >= self._false_starts
-            if self._false_starts == ATTEMPTS:
+            self._failed_starts += placement.failed_starts >= self._failed_starts
+            if self._failed_starts == ATTEMPTS:
                 cause = next((line for line in reversed(lines) if re.match(r"\w+Error: ", line)), lines[0])
                 raise InputError(
                     f"Workers keep dying as they start: {cause[:300]}\n"
@@ -191,16 +196,18 @@ class Dispatcher:
 
     def _ask_for_nodes(self) -> None:
         """An autoscaler adds nodes for work that waits. Empty tasks wait, so that no trial has to."""
-        if self._embedded or self._usual is None:
+        if self._embedded or self._last_request is None:
             return
-        allowed = resources.places_allowed(self._usual, self._options) - len(self.placements)
+        allowed = resources.places_allowed(self._last_request, self._options) - len(self.placements)
         wanted = min(allowed, self.controller.remaining, _PLACES_ASKED_OF_AN_AUTOSCALER)
         self._demand = ray.wait(self._demand, num_returns=len(self._demand), timeout=0)[1]
         while len(self._demand) > max(wanted, 0):
             ray.cancel(self._demand.pop())
         while len(self._demand) < wanted:
             self._demand.append(
-                _ask_for_a_place.options(num_cpus=self._usual.cpus, num_gpus=self._usual.gpus).remote()
+                _ask_for_a_place.options(
+                    num_cpus=self._last_request.cpus, num_gpus=self._last_request.gpus
+                ).remote()
             )
 
     def _has_room(self, request: Request) -> bool:
@@ -211,7 +218,7 @@ class Dispatcher:
         )
         return load <= 1 + 1e-9
 
-    def _greet(self, placement: Placement, actor: Any, worker: WorkerInfo) -> None:
+    def _register(self, placement: Placement, actor: Any, worker: WorkerInfo) -> None:
         if worker.version != self._version:
             raise InputError(
                 f"The node {worker.host} has adtune {worker.version}, and the driver has "
@@ -226,7 +233,7 @@ class Dispatcher:
         placement.actor, placement.node = actor, worker.node
         if worker not in self._workers:
             self._workers.add(worker)
-            self._false_starts = 0
+            self._failed_starts = 0
         if all(node.id != placement.node for node in self._nodes):
             self._nodes = live_nodes()
 
@@ -235,14 +242,15 @@ class Dispatcher:
         node = next((node for node in self._nodes if node.id == placement.node), None)
         if node is None or not placement.scans.done():
             return True
-        needed = resources.least_bytes(placement.footprint)
+        needed = placement.footprint.sequential_bytes
         if needed > node.memory and not placement.request.gpus:
             sizes = f"It needs {needed / GB:.1f} GB, and its machine has {node.memory / GB:.1f} GB free."
             self.controller.fail(trial, f"Out of memory. {sizes} Try a smaller network or batch.")
             return False
         placement.begun = True
         assignment = Assignment(
-            problem=self._store.problem,
+            objective=self._store.objective,
+            options=self._options,
             threads=self._threads(placement),
             gpus=placement.request.gpus,
             memory=resources.memory_for(placement.request, node),

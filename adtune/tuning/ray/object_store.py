@@ -16,8 +16,9 @@ import numpy as np
 from adtune.models.layout import Shape
 from adtune.preprocessing.filters import apply_filter, filter_name
 from adtune.settings import Architecture, Filter, Settings
+from adtune.training.families import FAMILIES
 from adtune.tuning.resources import GB
-from adtune.tuning.search.messages import Problem
+from adtune.tuning.search.messages import Objective
 from adtune.workspace.searches.ledger import Arrays
 
 KEPT_BYTES = 4 * GB  # Of filtered cohorts, in memory or spilled, beyond those in use
@@ -37,21 +38,13 @@ class Scans:
         return 4 * self.count * int(np.prod(self.shape))
 
 
-def fetch_backbones(architectures: Iterable[Architecture]) -> dict[tuple[str, str], Arrays]:
-    """Each backbone's weights once. Nothing is imported or fetched unless a transfer model asks."""
-    wanted = {_backbone_key(each): each for each in architectures if each.model == "transfer"}
-    if not wanted:
-        return {}
-    from adtune.models.backbone import fetch_backbone
-
-    return {key: fetch_backbone(architecture) for key, architecture in wanted.items()}
+def fetch_pretrained(architectures: Iterable[Architecture]) -> dict[tuple[str, ...], Arrays]:
+    """What the families must fetch, each source once."""
+    wanted = {FAMILIES[each.model].source(each): each for each in architectures}
+    return {source: FAMILIES[each.model].fetch(each) for source, each in wanted.items() if source}
 
 
-def _backbone_key(architecture: Architecture) -> tuple[str, str]:
-    return architecture.backbone, architecture.weights
-
-
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Ray lowers its workers' priority, so at the usual one a slow filter would hold up every trial."""
     if sys.platform == "linux":  # Elsewhere it would apply to the whole process.
         os.nice(19)
@@ -61,15 +54,15 @@ class ObjectStore:
     """Filtering runs beside the scheduling, and starts before Ray has. ``put`` is ``ray.put``."""
 
     def __init__(
-        self, problem: Problem, scans: Scans, backbones: dict[tuple[str, str], Arrays], threads: int
+        self, objective: Objective, scans: Scans, pretrained: dict[tuple[str, ...], Arrays], threads: int
     ) -> None:
-        self.problem, self.scans = problem, scans
-        self._backbones = backbones
-        self._backbone_refs: dict[tuple[str, str], Any] = {}
+        self.objective, self.scans = objective, scans
+        self._pretrained = pretrained
+        self._pretrained_refs: dict[tuple[str, ...], Any] = {}
         self._cohorts: dict[str, Future[Any]] = {}  # The least recently asked for comes first.
         self._kept = max(LEAST_KEPT, KEPT_BYTES // scans.bytes)
         self._one_at_a_time = ThreadPoolExecutor(1)
-        self._filtering = ThreadPoolExecutor(threads, initializer=_give_way)
+        self._filtering = ThreadPoolExecutor(threads, initializer=_lower_priority)
         self._put: Callable[[object], Any] | None = None
         self._decided = Event()
 
@@ -83,7 +76,7 @@ class ObjectStore:
         self._filtering.shutdown(cancel_futures=True)
         self._one_at_a_time.shutdown(cancel_futures=True)
         self._cohorts.clear()
-        self._backbone_refs.clear()
+        self._pretrained_refs.clear()
 
     def cohort(self, spec: Filter) -> Future[Any]:
         """The reference to the filtered ``FoldData``. Whoever holds the future keeps it in the store."""
@@ -96,7 +89,7 @@ class ObjectStore:
             del self._cohorts[next(iter(self._cohorts))]
         return self._cohorts[name]
 
-    def expect(self, specs: Iterable[Filter]) -> None:
+    def prefetch(self, specs: Iterable[Filter]) -> None:
         """Filter ahead, so that no worker waits for it, unless the results could not all be kept."""
         named = {filter_name(spec): spec for spec in specs}
         if len(named.keys() | self._cohorts.keys()) <= self._kept:
@@ -105,12 +98,12 @@ class ObjectStore:
                     self.cohort(spec)
 
     def backbone(self, settings: Settings) -> Any:
-        if settings.architecture.model != "transfer" or self._put is None:
+        key = FAMILIES[settings.architecture.model].source(settings.architecture)
+        if not key or self._put is None:
             return None
-        key = _backbone_key(settings.architecture)
-        if key not in self._backbone_refs:
-            self._backbone_refs[key] = self._put(self._backbones[key])
-        return self._backbone_refs[key]
+        if key not in self._pretrained_refs:
+            self._pretrained_refs[key] = self._put(self._pretrained[key])
+        return self._pretrained_refs[key]
 
     def _make(self, spec: Filter) -> Any:
         filtered = np.empty((self.scans.count, *self.scans.shape), np.float32)
@@ -119,7 +112,7 @@ class ObjectStore:
             filtered[index] = apply_filter(self.scans.read(index), spec)
 
         list(self._filtering.map(fill, range(self.scans.count)))
-        data = self.problem.fold_data(filtered, filter_name(spec))
+        data = self.objective.fold_data(filtered, filter_name(spec))
         _ = data.statistics  # Here, once, and not by every trial
         self._decided.wait()
         return self._put(data) if self._put else None

@@ -10,7 +10,7 @@ from adtune.settings import Settings
 from adtune.training.data.fold_data import FoldData
 from adtune.training.trainer import Trainer
 from adtune.tuning.search.listeners import EpochReport, TurnReport
-from adtune.tuning.search.messages import Assignment, Outcome
+from adtune.tuning.search.messages import Assignment, EpochResult
 
 _USABLE_GPU_MEMORY = 0.85
 
@@ -18,13 +18,14 @@ _USABLE_GPU_MEMORY = 0.85
 class TrialRun:
     def __init__(
         self,
+        params: Mapping[str, object],
         assignment: Assignment,
         data: FoldData,
         backbone: Mapping[str, np.ndarray] | None = None,
         snapshot: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self._problem = problem = assignment.problem
-        settings = Settings.from_params(assignment.params)
+        self._objective = objective = assignment.objective
+        settings = Settings.from_params(params)
         self._planned = settings.optimisation.epochs
         device, memory = "cpu", assignment.memory
         # A worker can see GPUs that it was not given, and a share of one does not limit its memory.
@@ -34,10 +35,10 @@ class TrialRun:
         self.trainer = Trainer(
             data,
             settings,
-            seed=problem.seed,
+            seed=objective.seed,
             device=device,
             threads=assignment.threads,
-            engine=problem.engine,
+            engine=assignment.options.engine,
             memory=memory,
             backbone=backbone,
         )
@@ -45,25 +46,27 @@ class TrialRun:
             self.trainer.restore(snapshot)
         self._fold_epochs, self._epochs = self.trainer.fold_epochs(), self.trainer.epochs()
 
-    def advance(self) -> Outcome | TurnReport:
+    def advance(self) -> EpochResult | TurnReport:
         if position := next(self._fold_epochs, None):
             return TurnReport(fold=position[0] + 1, epoch=position[1], epochs=self._planned)
-        problem, epoch = self._problem, next(self._epochs)
+        objective, epoch = self._objective, next(self._epochs)
         # Scored at the precision that is stored, so that the ledger's predictions give the same score.
-        predictions = by_subject(epoch.probabilities, problem.scan_subjects).astype(np.float32)
-        in_folds = fold_members(problem.folds, len(predictions))
-        return Outcome(
+        predictions = by_subject(epoch.probabilities, objective.scan_subjects).astype(np.float32)
+        in_folds = fold_members(objective.folds, len(predictions))
+        return EpochResult(
             report=EpochReport(
                 epoch=epoch.number,
                 epochs=self._planned,
-                score=score(problem.metric, problem.labels, predictions, problem.folds),
+                score=score(objective.metric, objective.labels, predictions, objective.folds),
                 loss=float(epoch.losses.mean()),
                 learning_rate=epoch.learning_rate,
                 scan_steps=epoch.scan_steps,
                 seconds=epoch.seconds,
             ),
             predictions=predictions,
-            fold_scores=[score(problem.metric, problem.labels[own], predictions[own]) for own in in_folds],
+            fold_scores=[
+                score(objective.metric, objective.labels[own], predictions[own]) for own in in_folds
+            ],
             slice_confusion=None if epoch.slice_confusion is None else epoch.slice_confusion.tolist(),
             interruptible=self.trainer.together,
         )

@@ -1,10 +1,11 @@
 """Starting a search's ledger, or going on with the one that has its name."""
 
+import logging
 import platform
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
@@ -13,17 +14,21 @@ from pathlib import Path
 from adtune.cohorts.records import TaskCohort
 from adtune.cohorts.splits.assignment import assign_folds
 from adtune.errors import InputError
+from adtune.models.layout import Shape
 from adtune.tasks import Task
 from adtune.tuning.search.controller import DEFAULT_TRIALS
 from adtune.tuning.space.dimensions import Space
-from adtune.tuning.space.files import is_shipped
-from adtune.tuning.space.syntax import written
+from adtune.tuning.space.files import is_shipped, load_space, with_overrides
+from adtune.tuning.space.syntax import parse_dimensions, written
+from adtune.tuning.space.validation import with_possible_depths
 from adtune.workspace.cohorts.store import StoredCohort
 from adtune.workspace.root import PathLike
 from adtune.workspace.searches.ledger import Ledger, claiming, write_ledger
 from adtune.workspace.searches.records import SearchRecord
 
 _PACKAGES = ("adtune", "torch", "numba", "numpy", "scipy", "ray", "optuna", "mlflow")
+
+log = logging.getLogger(__name__)
 
 
 def new_record(
@@ -59,12 +64,23 @@ def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
     return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
 
 
-def stored_definition(folder: Path, space: PathLike) -> dict[str, object] | None:
-    """A shipped space changes from version to version, and a search keeps the one that it began with."""
-    if not (is_shipped(space) and (folder / "search.json").exists()):
-        return None
-    search = Ledger(folder).search
-    return search.definition if search.space == space else None
+def space_to_search(
+    folder: Path, space: PathLike, task: Task, overrides: Mapping[str, object], shape: Shape
+) -> Space:
+    """A shipped space is fitted to the grid. A search that began with it goes on with what it stored."""
+    asked = load_space(space, task.name, overrides)
+    if not is_shipped(space):
+        return asked
+    if "depth" not in overrides:
+        asked = with_possible_depths(asked, shape, len(task.classes))
+    search = Ledger(folder).search if (folder / "search.json").exists() else None
+    if search is None or (search.space, search.task) != (space, task):
+        return asked
+    stored = with_overrides(replace(asked, dimensions=parse_dimensions(search.definition)), overrides)
+    if changes := _changes(written(stored.dimensions), written(asked.dimensions)):
+        log.info(f"'{search.name}' keeps the settings that it began with. For these, give another --name:")
+        log.info("\n".join(f"  {line}" for line in changes))
+    return stored
 
 
 @contextmanager
@@ -103,13 +119,17 @@ def _differences(stored: SearchRecord, wanted: SearchRecord) -> list[str]:
         | each.definition
         for each in (stored, wanted)
     )
-    lines = [
-        f"{key}: was {before.get(key, 'not set')}, now {now.get(key, 'not set')}"
-        for key in before | now
-        if before.get(key) != now.get(key)
-    ]
+    lines = _changes(before, now)
     if stored.definition != wanted.definition and stored.space != wanted.space:
         lines.insert(0, f"space: was {stored.space}, now {wanted.space}")
     if stored.cohort != wanted.cohort:
         lines.insert(0, "cohort: another one has been imported since")
     return lines
+
+
+def _changes(before: dict[str, object], now: dict[str, object]) -> list[str]:
+    return [
+        f"{key}: was {before.get(key, 'not set')}, now {now.get(key, 'not set')}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]

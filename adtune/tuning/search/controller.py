@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler
 
 from adtune.errors import RunError
 from adtune.tuning.search.listeners import Listener
-from adtune.tuning.search.messages import Failure, Message, Outcome
+from adtune.tuning.search.messages import EpochResult, Failure, Message
 from adtune.tuning.search.pruning import Curve, curve_of, should_prune
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.dimensions import Space
@@ -100,7 +100,7 @@ class Controller:
         return math.inf if self.budget is None else max(self.budget - self._taken, 0)
 
     @property
-    def _in_doubt(self) -> bool:
+    def _too_many_failures(self) -> bool:
         """So many trials have failed that no new one starts until a running one has succeeded."""
         return self._failures >= FAILURE_LIMIT and self.leader is None and bool(self._running)
 
@@ -108,7 +108,7 @@ class Controller:
         """If none is waiting, one is sampled and entered in the ledger. It stays next until ``take``."""
         if self.remaining == 0:
             return None
-        if not self._waiting and not self._in_doubt and (params := self._sampler.ask()) is not None:
+        if not self._waiting and not self._too_many_failures and (params := self._sampler.ask()) is not None:
             self._last_number += 1
             self.ledger.start_trial(self._last_number, params)
             self._waiting.append(LiveTrial(self._last_number, params))
@@ -138,7 +138,7 @@ class Controller:
 
     def should_prune(self, trial: LiveTrial, message: object) -> bool:
         """Whether the epoch that ``message`` reports, if any, is to be the trial's last."""
-        if not (isinstance(message, Outcome) and message.interruptible and self.ledger.search.prune):
+        if not (isinstance(message, EpochResult) and message.interruptible and self.ledger.search.prune):
             return False
         report = message.report
         curve = Curve([*trial.scores[: report.epoch - 1], report.score], report.epochs)
@@ -149,7 +149,7 @@ class Controller:
         """Take in a worker's message. With the ``last`` one, the trial has ended."""
         if isinstance(message, Failure):
             self.fail(trial, message.reason)
-        elif isinstance(message, Outcome):
+        elif isinstance(message, EpochResult):
             self._record_epoch(trial, message)
             if last:
                 self._end(trial, message, worker)
@@ -161,7 +161,7 @@ class Controller:
             if message.epoch == message.epochs and message.fold < self.ledger.search.fold_count:
                 self._checkpoint_if_due(trial, worker)
 
-    def _record_epoch(self, trial: LiveTrial, outcome: Outcome) -> None:
+    def _record_epoch(self, trial: LiveTrial, outcome: EpochResult) -> None:
         report = outcome.report
         for history in (trial.predictions, trial.scores, trial.losses, trial.seconds):
             del history[report.epoch - 1 :]  # A trial without a checkpoint starts again.
@@ -207,7 +207,7 @@ class Controller:
             advice = "Mend the cause and search again under another --name."
             raise RunError("\n".join([f"Every trial has failed ({len(records)} so far):", *lines, advice]))
 
-    def _end(self, trial: LiveTrial, outcome: Outcome, worker: Worker) -> None:
+    def _end(self, trial: LiveTrial, outcome: EpochResult, worker: Worker) -> None:
         complete = outcome.report.epoch == outcome.report.epochs
         record = _record(trial, "complete" if complete else "pruned", last=outcome)
         former = self.leader
@@ -251,7 +251,7 @@ class Controller:
 
 
 def _record(
-    trial: LiveTrial, state: State, *, last: Outcome | None = None, reason: str | None = None
+    trial: LiveTrial, state: State, *, last: EpochResult | None = None, reason: str | None = None
 ) -> TrialRecord:
     return TrialRecord(
         number=trial.number,

@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adtune.training.data.fold_data import FoldData
+from adtune.tuning.options import RunOptions
 from adtune.tuning.search.listeners import EpochReport, TurnReport
-from adtune.workspace.searches.records import Params
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class Objective:
     """What all trials of a search share. ``labels`` and ``folds`` are (subjects,)."""
 
     id: str
     metric: str
     seed: int
-    engine: str
     classes: int
     labels: np.ndarray
     folds: np.ndarray
@@ -30,15 +29,17 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    problem: Problem
-    params: Params = field(default_factory=dict)
+    """What a worker needs for a trial, beside its settings and scans."""
+
+    objective: Objective
+    options: RunOptions = field(default_factory=RunOptions)
     threads: int = 1
     gpus: float = 0  # The trial's share of a GPU
     memory: int | None = None  # Bytes that it may use without one
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class EpochResult:
     """An epoch's result. ``interruptible`` is false for folds that ran one after another."""
 
     report: EpochReport
@@ -54,7 +55,7 @@ class Failure:
     reason: str
 
 
-Message = Outcome | TurnReport | Failure
+Message = EpochResult | TurnReport | Failure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,6 @@
 """Finding and reading search-space files."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -9,7 +8,7 @@ import yaml
 import adtune
 from adtune.errors import InputError, suggestion
 from adtune.tuning.space.dimensions import Space
-from adtune.tuning.space.syntax import overridden, parse_dimensions, parse_space
+from adtune.tuning.space.syntax import overridden, parse_space
 from adtune.workspace.root import PathLike
 
 MAX_BYTES = 256 * 1024
@@ -30,17 +29,8 @@ def is_shipped(space: PathLike) -> bool:
     return str(space) in shipped_spaces()
 
 
-def load_space(
-    space: PathLike,
-    task: str,
-    overrides: Mapping[str, object] | None = None,
-    *,
-    kept: Mapping[str, object] | None = None,
-) -> Space:
-    """A shipped space by name, or a file. An override may be YAML text, as ``--set`` gives it.
-
-    ``kept`` is a stored definition, which takes the place of the file's keys.
-    """
+def load_space(space: PathLike, task: str, overrides: Mapping[str, object] | None = None) -> Space:
+    """A shipped space by name, or a file."""
     shipped = shipped_spaces()
     path = shipped.get(str(space), Path(space).expanduser())
     if not path.is_file():
@@ -53,10 +43,13 @@ def load_space(
         loaded = parse_space(content, task, name=str(space) if is_shipped(space) else path.name)
     except InputError as error:
         raise InputError(f"{space}: {error}") from None
-    if kept is not None:
-        loaded = replace(loaded, dimensions=parse_dimensions(kept))
+    return with_overrides(loaded, overrides or {})
+
+
+def with_overrides(space: Space, overrides: Mapping[str, object]) -> Space:
+    """An override may be YAML text, as ``--set`` gives it."""
     try:
-        return overridden(loaded, {key: _form(value) for key, value in (overrides or {}).items()})
+        return overridden(space, {key: _form(value) for key, value in overrides.items()})
     except InputError as error:
         raise InputError(f"--set: {error}") from None
 

@@ -17,14 +17,14 @@ from adtune.tuning.run import SearchJob, inputs_of
 from adtune.tuning.search.continuing import new_record
 from adtune.tuning.search.controller import ATTEMPTS, Controller
 from adtune.tuning.search.listeners import EpochReport
-from adtune.tuning.search.messages import Failure, Outcome, WorkerInfo
+from adtune.tuning.search.messages import EpochResult, Failure, WorkerInfo
 from adtune.tuning.space.syntax import parse_space
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import write_ledger
 
 REPORT = EpochReport(epoch=1, epochs=9, score=0.5, loss=1, learning_rate=1, scan_steps=1, seconds=1)
-EPOCH = Outcome(report=REPORT, predictions=None, fold_scores=[])
+EPOCH = EpochResult(report=REPORT, predictions=None, fold_scores=[])
 
 
 @pytest.fixture
@@ -36,8 +36,8 @@ def dispatch(imported_once, tmp_path, monkeypatch, request):
         space = parse_space({"depth": 2, "dropout": {"low": 0, "high": 0.5}, "trials": trials}, "ad_nc")
         job = SearchJob(cohort=load_cohort(open_workspace(imported_once)), space=space, points=[])
         record = new_record("study", job.cohort, TASKS["ad_nc"], space, metric="auc", seed=0, prune=False)
-        problem, scans = inputs_of(record, job)
-        store = ObjectStore(problem, scans, {}, 1)
+        objective, scans = inputs_of(record, job)
+        store = ObjectStore(objective, scans, {}, 1)
         request.addfinalizer(store.close)
         store.open(lambda cohort: cohort)
         controller = Controller(write_ledger(tmp_path, record), space)
@@ -59,7 +59,7 @@ def report(dispatcher, key, message=None):
 @pytest.mark.parametrize(("trials", "ahead"), [(8, True), (7, False)])
 def test_a_long_search_filters_ahead_once_a_trial_is_training(dispatch, monkeypatch, trials, ahead):
     filters, expected = [Filter(), Filter(filter="box")], []
-    monkeypatch.setattr(ObjectStore, "expect", lambda self, specs: expected.extend(specs))
+    monkeypatch.setattr(ObjectStore, "prefetch", lambda self, specs: expected.extend(specs))
     dispatcher = dispatch(trials, filters=filters)
     dispatcher.place("a")
     report(dispatcher, "a")

@@ -7,12 +7,12 @@ import pytest
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Architecture, Filter
 from adtune.tuning.ray import object_store as storing
-from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_backbones
-from adtune.tuning.search.messages import Problem
+from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_pretrained
+from adtune.tuning.search.messages import Objective
 
 VOLUMES = np.random.default_rng(0).random((3, 5, 6, 7), np.float32)
-PROBLEM = Problem(
-    id="", metric="auc", seed=0, engine="auto", classes=2,
+PROBLEM = Objective(
+    id="", metric="auc", seed=0, classes=2,
     labels=np.arange(3) % 2, folds=np.arange(3), scan_subjects=np.arange(3),
 )  # fmt: skip
 
@@ -40,7 +40,7 @@ def test_a_backbone_is_fetched_once_and_only_for_transfer_models(monkeypatch):
     fetched = []
     monkeypatch.setattr("adtune.models.backbone.fetch_backbone", lambda each: fetched.append(each.backbone))
     transfers = [Architecture(model="transfer", backbone="resnet18", dropout=rate) for rate in (0, 0.5)]
-    fetch_backbones([Architecture(), *transfers])
+    fetch_pretrained([Architecture(), *transfers])
     assert fetched == ["resnet18"]
 
 
@@ -51,6 +51,6 @@ def test_filters_are_applied_ahead_only_if_all_can_be_kept(monkeypatch, room, pa
     with closing(ObjectStore(PROBLEM, Scans(3, (5, 6, 7), VOLUMES.__getitem__), {}, 2)) as store:
         store.open(made.append)
         store.cohort(Filter())
-        store.expect([Filter(filter=name) for name in ("none", "box", "median", "box")])
+        store.prefetch([Filter(filter=name) for name in ("none", "box", "median", "box")])
         store.cohort(Filter(filter="gaussian")).result()  # Those before it are done by then.
     assert len(made) == passes + 1

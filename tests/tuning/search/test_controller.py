@@ -73,7 +73,7 @@ def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tm
 def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record, monkeypatch, memory, rest):
     monkeypatch.setattr(controlling, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(controlling, "_CHECKPOINT_COST", np.inf)
-    problem, scans = inputs_of(record, job)
+    objective, scans = inputs_of(record, job)
     volumes = np.stack([scans.read(index) for index in range(scans.count)])
 
     class Epochs(Listener, list):
@@ -87,8 +87,10 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record
         epochs = Epochs()
         controller = Controller(write_ledger(folder, record), job.space, [epochs])
         trial, snapshot = begin(controller)
-        assignment = Assignment(problem=problem, params=trial.params | {"epochs": 3}, memory=memory)
-        run = TrialRun(assignment, problem.fold_data(volumes, "none"), snapshot=snapshot)
+        assignment = Assignment(objective=objective, options=job.options, memory=memory)
+        run = TrialRun(
+            trial.params | {"epochs": 3}, assignment, objective.fold_data(volumes, "none"), snapshot=snapshot
+        )
         while advance(controller, trial, run.advance(), run.trainer) and epochs[-1] not in until:
             pass
         run.trainer.close()
@@ -101,7 +103,7 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record
     assert cut.trial(1).losses == whole.trial(1).losses
     np.testing.assert_array_equal(cut.predictions(1), whole.predictions(1))
     np.testing.assert_equal(cut.weights(1), whole.weights(1))
-    assert cut.trial(1).score == score("auc", problem.labels, cut.predictions(1)[-1], problem.folds)
+    assert cut.trial(1).score == score("auc", objective.labels, cut.predictions(1)[-1], objective.folds)
     assert not list((cut.folder / "unfinished").iterdir())
 
 

@@ -1,5 +1,7 @@
+import json
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,8 @@ from hypothesis import strategies as st
 from adtune.errors import InputError
 from adtune.settings import KEYS, Settings
 from adtune.tasks import TASKS
-from adtune.tuning.space.files import MAX_BYTES, load_space, shipped_spaces
+from adtune.tuning.search.sampler import Sampler
+from adtune.tuning.space.files import MAX_BYTES, load_space, shipped_spaces, with_overrides
 from adtune.tuning.space.syntax import parse_dimensions, written
 from adtune.tuning.space.validation import checked_points, idle_keys, with_possible_depths
 
@@ -196,3 +199,17 @@ def test_the_docs_name_every_shipped_space_and_their_examples_run(space_of):
     for example in examples:
         assert yaml.safe_load(example)
         assert Settings.from_params(checked_points(space_of(example), (79, 95, 69), 2)[0])
+
+
+@pytest.mark.parametrize("name", shipped_spaces())
+@pytest.mark.parametrize(
+    "overrides", [{}, {"epochs": 2}, {"filter": ["box", "gaussian"], "dense": [32, "none"]}]
+)
+def test_a_stored_definition_gives_the_trials_of_the_space_that_it_came_from(name, overrides):
+    space = load_space(name, "ad_nc", overrides)
+    stored = json.loads(json.dumps(written(space.dimensions)))
+    again = with_overrides(replace(space, dimensions=parse_dimensions(stored)), overrides)
+    assert written(again.dimensions) == stored
+    samplers = [Sampler(each, seed=0, trials=3) for each in (space, again)]
+    first, second = ([sampler.ask() for _ in range(20)] for sampler in samplers)
+    assert first == second
