@@ -9,7 +9,7 @@ from adtune.cohorts.records import Note, ScanRecord
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.cohorts.tables.visits import visit_key
 
-# The reasons for which an import leaves out a scan whose diagnosis is none of AD, MCI and NC.
+# The reasons for which an import leaves out a scan without a diagnosis that it knows.
 _NO_DIAGNOSIS = re.compile("its label '|its diagnosis is empty|no diagnosis at its visit")
 
 
@@ -49,7 +49,8 @@ def changed_subjects(
     found = {
         "added": {scan.subject for scan in after if subject_key(scan.subject) not in id_before},
         "removed": {scan.subject for scan in before} - stayed,
-        "relabelled": relabelled(before, after),
+        # A new visit with a later diagnosis is no relabelling.
+        "relabelled": {old.subject for old, new in pairs if old.diagnosis != new.diagnosis},
         "renamed": {old.subject for old, new in pairs if old.subject != new.subject},
         "scans": other_scans & stayed,
         "details": {
@@ -57,14 +58,6 @@ def changed_subjects(
         },
     }
     return {kind: sorted(subjects) for kind, subjects in found.items()}
-
-
-def relabelled(before: Sequence[ScanRecord], after: Sequence[ScanRecord]) -> set[str]:
-    """The subjects, by their ids in ``before``, of whom a scan now has another diagnosis.
-
-    A new visit with a later diagnosis is no relabelling.
-    """
-    return {old.subject for old, new in same_scans(before, after) if old.diagnosis != new.diagnosis}
 
 
 def diagnoses_now(

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
+from adtune.cohorts.records import Note, ScanError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -26,3 +28,19 @@ def for_each(work: Callable[[Item], Result], items: Sequence[Item], description:
             )
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def try_each(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> tuple[list[tuple[Item, Result]], list[Note]]:
+    """The items that ``work`` succeeded on, with its results, and a note for each ``ScanError``."""
+
+    def attempt(item: Item) -> tuple[Item, Result] | Note:
+        try:
+            return item, work(item)
+        except ScanError as error:
+            return error.note
+
+    outcomes = for_each(attempt, items, description)
+    notes = [each for each in outcomes if isinstance(each, Note)]
+    return [each for each in outcomes if not isinstance(each, Note)], notes

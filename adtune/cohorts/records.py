@@ -26,7 +26,7 @@ class Note:
 
 
 @dataclass
-class Findings:
+class Notes:
     """What was left out on purpose, and what the user must correct."""
 
     skipped: list[Note] = field(default_factory=list)

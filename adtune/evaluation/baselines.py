@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-4, 2, 13)  # as shares of the features' total sum of s
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BaselineInputs:
     """What the baselines know of S subjects."""
 
     ages: np.ndarray  # (S,), NaN if unknown
@@ -39,11 +39,11 @@ def coarse_voxels(volume: np.ndarray) -> np.ndarray:
     return coarse.ravel()
 
 
-def gather_evidence(groups: Sequence[TaskCohort], voxels: Iterable[np.ndarray]) -> Evidence:
+def baseline_inputs(groups: Sequence[TaskCohort], voxels: Iterable[np.ndarray]) -> BaselineInputs:
     """For the groups' subjects, one group after another. ``voxels`` follows their scans in the same order."""
     starts = np.cumsum([0, *(len(group.subjects) for group in groups)])
     scan_subjects = [start + group.scan_subjects for start, group in zip(starts, groups, strict=False)]
-    return Evidence(
+    return BaselineInputs(
         ages=np.concatenate([group.ages for group in groups]),
         sexes=np.concatenate([group.sexes for group in groups]),
         sites=np.concatenate([group.sites for group in groups]),
@@ -64,7 +64,7 @@ def voxel_products(voxels: Iterable[np.ndarray], scan_subjects: np.ndarray) -> n
 
 
 def predict_baselines(
-    evidence: Evidence, train: np.ndarray, labels: np.ndarray, new: np.ndarray
+    inputs: BaselineInputs, train: np.ndarray, labels: np.ndarray, new: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Fit on the subjects ``train``, whose ``labels`` are given, and score the subjects ``new``.
 
@@ -74,15 +74,15 @@ def predict_baselines(
     classes = labels.max() + 1
     predictions = {"chance": np.full((len(new), classes), 1 / classes)}
     tables = {
-        "age_sex": np.column_stack([evidence.ages, _indicators(evidence.sexes)]),
-        "site": _indicators(evidence.sites),
+        "age_sex": np.column_stack([inputs.ages, _indicators(inputs.sexes)]),
+        "site": _indicators(inputs.sites),
     }
     for name, table in tables.items():
         if any(len(np.unique(column[~np.isnan(column)])) > 1 for column in table.T):
             scaling = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
             known = scaling.fit_transform(table[train])
             predictions[name] = _ridge(known, labels, scaling.transform(table[new]))
-    if evidence.products is None:
+    if inputs.products is None:
         return predictions
     # The components of the inner products give the same fit as the voxels, in a fraction of the time.
     components = KernelPCA(
@@ -92,17 +92,17 @@ def predict_baselines(
         iterated_power=2,
         random_state=0,
     )
-    known = components.fit_transform(evidence.products[np.ix_(train, train)])
-    predictions["voxels"] = _ridge(known, labels, components.transform(evidence.products[np.ix_(new, train)]))
+    known = components.fit_transform(inputs.products[np.ix_(train, train)])
+    predictions["voxels"] = _ridge(known, labels, components.transform(inputs.products[np.ix_(new, train)]))
     return predictions
 
 
-def cross_validate(evidence: Evidence, labels: np.ndarray, folds: np.ndarray) -> dict[str, np.ndarray]:
+def cross_validate(inputs: BaselineInputs, labels: np.ndarray, folds: np.ndarray) -> dict[str, np.ndarray]:
     """Each baseline's out-of-fold (S, classes) scores, for the subjects' validation ``folds`` (S,)."""
     gathered: dict[str, np.ndarray] = {}
     for fold in np.unique(folds):
         train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        for name, scores in predict_baselines(evidence, train, labels[train], held).items():
+        for name, scores in predict_baselines(inputs, train, labels[train], held).items():
             gathered.setdefault(name, np.empty((len(labels), scores.shape[1])))[held] = scores
     return gathered
 

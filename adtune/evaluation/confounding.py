@@ -18,13 +18,13 @@ _LEAST_AUC = 0.55
 def confounders_of(people: TaskCohort, classes: int) -> dict[str, float]:
     """The cross-validated AUC of each of the two baselines that clearly predicts these people's classes."""
     from adtune.cohorts.splits.assignment import assign_folds
-    from adtune.evaluation.baselines import Evidence, cross_validate
+    from adtune.evaluation.baselines import BaselineInputs, cross_validate
 
     labels, alike = people.labels, np.zeros(len(people.labels))
     if np.bincount(labels, minlength=classes).min() < DEFAULT_FOLDS:
         return {}
     folds = assign_folds(labels, alike, alike, alike, seed=0)
-    predictions = cross_validate(Evidence(people.ages, people.sexes, people.sites, None), labels, folds)
+    predictions = cross_validate(BaselineInputs(people.ages, people.sexes, people.sites, None), labels, folds)
     aucs = {name: scores_of(labels, each, folds).auc for name, each in predictions.items()}
     return {name: auc.value for name, auc in aucs.items() if auc and auc.low > _LEAST_AUC}
 

@@ -14,8 +14,8 @@ from adtune.cohorts.records import LabelledScan, Note, TaskCohort, refuse, task_
 from adtune.cohorts.splits.leakage import find_copies, people_twice
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
-from adtune.evaluation.held_out import ScoredScan, judge, score_scan
-from adtune.evaluation.kept_tests import Evaluation, external_tests, keep_test, with_todays_openings
+from adtune.evaluation.held_out import ScoredScan, build_evaluation, score_scan
+from adtune.evaluation.kept_tests import Evaluation, external_tests, save_test, with_todays_openings
 from adtune.inference.model import Model
 from adtune.inference.prediction import Predictor, apply_to_files
 from adtune.workspace.root import Workspace
@@ -55,7 +55,9 @@ def validate_externally(
 
     people = task_cohort(scans, search.task)
     is_synthetic = collection.synthetic or any(synthetic)
-    evaluation = judge(workspace, ledger, model, people, scored, external=True, synthetic=is_synthetic)
+    evaluation = build_evaluation(
+        workspace, ledger, model, people, scored, external=True, synthetic=is_synthetic
+    )
     opening = predictor.opening
     file = ledger.external_test_file(model.card.trial, _digest(people, signatures))
     evaluation = replace(evaluation, skipped=(*collection.skipped, *unusable), repeated=file.exists())
@@ -65,7 +67,7 @@ def validate_externally(
             opening.reach_scans(probes)
         evaluation = with_todays_openings(workspace, ledger, evaluation)
         if not evaluation.repeated or not external_tests(ledger)[file.stem].predictions:
-            keep_test(evaluation, file)
+            save_test(evaluation, file)
         deliver(evaluation)
     return evaluation
 
@@ -84,7 +86,7 @@ def _listed_twice(
     model: Model, scans: Sequence[LabelledScan], probes: Sequence[Probe], reported: Sequence[Note]
 ) -> list[Note]:
     """The scans are compared with each other by how they differ from the training cohort's median."""
-    if not model.trained or not (known := model.trained.gallery):
+    if not (trained := model.load_training_scans()) or not (known := trained.gallery):
         return []
     gallery = Gallery.of(known.median, descriptors_of(probes, known), [scan.subject for scan in scans])
     return people_twice(scans, gallery.matches_within(), reported)

@@ -6,16 +6,15 @@ from dataclasses import replace
 
 from adtune.cohorts.records import CV, TEST
 from adtune.errors import InputError
-from adtune.evaluation.context import relabelled_subjects
-from adtune.evaluation.held_out import judge, score_scan
-from adtune.evaluation.kept_tests import Evaluation, final_tests, keep_test, with_todays_openings
-from adtune.evaluation.verdict import relabelled_warning
+from adtune.evaluation.held_out import build_evaluation, score_scan
+from adtune.evaluation.kept_tests import Evaluation, final_tests, save_test, with_todays_openings
 from adtune.inference.model import chosen_trial, load_model
 from adtune.workspace.cohorts.earlier_imports import check_people
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger, evaluating
+from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
 
 
 def run_final_tests(
@@ -47,7 +46,7 @@ def run_final_tests(
             tests = [with_todays_openings(workspace, *pair) for pair in zip(ledgers, tests, strict=True)]
             for test, file in zip(tests, files, strict=True):
                 if not test.repeated:
-                    keep_test(test, file)
+                    save_test(test, file)
             for test in tests:
                 deliver(test)
     return tests
@@ -69,7 +68,7 @@ def _kept_or_new(workspace: Workspace, ledger: Ledger, trial: int | None) -> Eva
     # adtune 0.2.0 showed the predictions, and did not keep them.
     if not kept.predictions and ledger.weights_file(kept.trial).exists():
         kept = replace(kept, predictions=_test(workspace, ledger, kept.trial).predictions)
-        keep_test(kept, ledger.final_test_file(kept.trial), when=0)
+        save_test(kept, ledger.final_test_file(kept.trial), when=0)
     return replace(kept, repeated=True)
 
 
@@ -84,4 +83,6 @@ def _test(workspace: Workspace, ledger: Ledger, number: int) -> Evaluation:
     check_people(cohort, [*cohort.task(ledger.search.task, CV).scans, *people.scans])
     model = load_model(workspace, ledger, number)
     scored = [score_scan(model, cohort.read(scan)) for scan in people.scans]
-    return judge(workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic)
+    return build_evaluation(
+        workspace, ledger, model, people, scored, external=False, synthetic=cohort.synthetic
+    )

@@ -1,7 +1,7 @@
 """Scoring a search's winner, and the baselines beside it, on subjects that the search never saw."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -11,9 +11,9 @@ from adtune.evaluation.confounding import confounders_of
 from adtune.evaluation.intervals import paired_difference, scores_of
 from adtune.evaluation.kept_tests import Evaluation, SubjectPrediction
 from adtune.evaluation.measures import measure, measure_confusion
-from adtune.evaluation.results import Baseline, ModelName
+from adtune.evaluation.results import Baseline
 from adtune.evaluation.subgroups import subgroups_of
-from adtune.evaluation.verdict import held_out_verdict, judge_baseline
+from adtune.evaluation.verdict import compare_with_baseline, held_out_verdict
 from adtune.inference.model import Model
 from adtune.metrics import by_subject, confusion
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
@@ -35,7 +35,7 @@ def score_scan(model: Model, volume: np.ndarray) -> ScoredScan:
     return ScoredScan(*model.score(volume), coarse_voxels(volume))
 
 
-def judge(
+def build_evaluation(
     workspace: Workspace,
     ledger: Ledger,
     model: Model,
@@ -68,7 +68,7 @@ def judge(
         name=search.name,
         task=search.task.name,
         trial=model.card.trial,
-        model=ModelName.of(model.card.trial, tested=True),
+        model=replace(model.name, tested=True),
         synthetic=synthetic or search.synthetic,
         external=external,
         subjects=len(people.subjects),
@@ -92,16 +92,18 @@ def _baselines(
     One that gives everybody the same answer, as for sites that it never saw, is left out: beating it
     would not show that the network reads more than the site.
     """
-    from adtune.evaluation.baselines import coarse_voxels, gather_evidence, predict_baselines
+    from adtune.evaluation.baselines import baseline_inputs, coarse_voxels, predict_baselines
 
     known = cohort.task(ledger.search.task, CV)
     known_voxels = (coarse_voxels(cohort.read(scan)) for scan in known.scans)
-    evidence = gather_evidence([known, people], chain(known_voxels, voxels))
-    train, new = np.split(np.arange(len(evidence.ages)), [len(known.subjects)])
+    inputs = baseline_inputs([known, people], chain(known_voxels, voxels))
+    train, new = np.split(np.arange(len(inputs.ages)), [len(known.subjects)])
     labels, metric = people.labels, ledger.search.metric
     return tuple(
-        judge_baseline(name, scores_of(labels, theirs), paired_difference(labels, ours, theirs), metric)
-        for name, theirs in predict_baselines(evidence, train, known.labels, new).items()
+        compare_with_baseline(
+            name, scores_of(labels, theirs), paired_difference(labels, ours, theirs), metric
+        )
+        for name, theirs in predict_baselines(inputs, train, known.labels, new).items()
         if name == "chance" or not np.allclose(theirs, theirs[0], rtol=0, atol=1e-12)
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from adtune.evaluation.confounding import result_warnings, unbeaten_confounders
 from adtune.evaluation.results import Baseline, Estimate, Scores, Summary
+from adtune.workspace.searches.relabelling import relabelled_warning
 
 BASELINE_TITLES = {
     "chance": "chance",
@@ -13,7 +14,7 @@ BASELINE_TITLES = {
 }
 
 
-def judge_baseline(name: str, scores: Scores, difference: Scores, metric: str) -> Baseline:
+def compare_with_baseline(name: str, scores: Scores, difference: Scores, metric: str) -> Baseline:
     """The network is better or worse only if the interval of the difference leaves out zero."""
     gap = _deciding(difference, metric)
     outcome = "no better"
@@ -67,13 +68,6 @@ def held_out_verdict(
     others = {name: auc for name, auc in confounders.items() if name not in settled and auc >= scores.auc.low}
     result = f"{opening} the network has {_figures(scores)}.{_comparison(baselines, metric)}"
     return " ".join([result, *result_warnings(here), *result_warnings(others, " in cross-validation")])
-
-
-def relabelled_warning(subjects: int) -> str:
-    return (
-        f"This search is out of date: a later import changed the diagnosis of {subjects} of its subjects, "
-        "and its model and scores rest on the old diagnoses. Search again under a new --name."
-    )
 
 
 def _deciding(scores: Scores, metric: str) -> Estimate | None:

@@ -11,21 +11,22 @@ As a folder:
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from adtune.cohorts.preparation.new_scans import Preparation, prepare_scan
 from adtune.errors import InputError
-from adtune.evaluation.kept_tests import last_tested
-from adtune.evaluation.results import ModelName
 from adtune.inference.calibration import Calibration, fit_calibration, without_fold_offsets
+from adtune.inference.model_name import ModelName
 from adtune.preprocessing.filters import apply_filter
 from adtune.settings import Settings
+from adtune.workspace.cohorts.earlier_imports import check_template
 from adtune.workspace.cohorts.galleries import load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading
@@ -75,8 +76,10 @@ class Model:
     card: Card
     preparation: Preparation
     weights: WeightsFile
-    read_trained: Callable[[], KnownScans | None]  # Put off, since it may have to read every scan.
-    tested: bool | None = None  # An exported model cannot tell.
+    load_training_scans: Callable[[], KnownScans | None]  # Put off, since it may have to read every scan.
+    # An exported model has neither of these.
+    cohort: StoredCohort | None = None
+    tested: bool | None = None
 
     @property
     def name(self) -> ModelName:
@@ -85,10 +88,6 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.card.classes)
-
-    @cached_property
-    def trained(self) -> KnownScans | None:
-        return self.read_trained()
 
     @cached_property
     def settings(self) -> Settings:
@@ -127,17 +126,19 @@ class Model:
         return [self.prediction(path, prepare_scan(path, self.preparation).volume) for path in paths]
 
     def trained_on(self, probes: Sequence[Probe]) -> list[bool | None]:
-        if self.trained is None:
+        if (trained := self.load_training_scans()) is None:
             return [None] * len(probes)
-        known = self.trained.find(probes)
+        known = trained.find(probes)
         return [index in known for index in range(len(probes))]
 
     def save(self, folder: Path, *, sketches: bool = False) -> None:
         """Without ``sketches``, the folder holds nothing about any one subject."""
+        if self.cohort:
+            check_template(self.cohort)
         self.preparation.save(folder)
         self.weights.copy_to(folder / _WEIGHTS)
-        if sketches and self.trained is not None:
-            self.trained.save(folder / _TRAINED)
+        if sketches and (trained := self.load_training_scans()):
+            trained.save(folder / _TRAINED)
         # A local backbone's path names a folder of the user's, and its weights are among ours by now.
         params = {key: value for key, value in self.card.params.items() if key != "weights"}
         card = json.dumps(asdict(replace(self.card, params=params)), indent=1, allow_nan=False)
@@ -156,10 +157,7 @@ class Model:
                 raise InputError(
                     f"{folder} was written by a newer adtune, {content['adtune']}. Upgrade adtune."
                 )
-            calibration = Calibration(
-                content["calibration"]["slope"], tuple(content["calibration"]["offsets"])
-            )
-            card = Card(**content | {"calibration": calibration})
+            card = TypeAdapter(Card).validate_python(content)
         with reading(folder / _TRAINED, remedy):
             trained = KnownScans.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
         with reading(folder / "preparation.*", remedy):
@@ -173,7 +171,7 @@ def chosen_trial(ledger: Ledger, trial: int | None) -> int:
     if winner is None:
         raise InputError(f"The search '{name}' has no complete trial yet, so it has no model.")
     kept = sorted({winner.number, *(n for n in ledger.tested_trials() if ledger.weights_file(n).exists())})
-    if trial is not None and trial not in kept and trial != last_tested(ledger):
+    if trial is not None and trial not in kept and trial != ledger.last_tested():
         raise InputError(
             f"The search '{name}' has no model of trial {trial}. It has those of its winner and of its "
             f"tested trials: {', '.join(map(str, kept))}."
@@ -183,7 +181,7 @@ def chosen_trial(ledger: Ledger, trial: int | None) -> int:
 
 def model_in_use(workspace: Workspace, ledger: Ledger, trial: int | None) -> Model:
     """The model of ``trial``, or else the one that was tested last, or else the winner."""
-    return load_model(workspace, ledger, last_tested(ledger) if trial is None else trial)
+    return load_model(workspace, ledger, ledger.last_tested() if trial is None else trial)
 
 
 def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -> Model:
@@ -207,8 +205,8 @@ def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -
         params=ledger.trial(number).params,
         calibration=fit_calibration(np.array(search.labels), calibration_input(ledger, number)),
     )
-    trained = partial(_scans_of, cohort, set(search.subjects))
-    return Model(card, cohort.preparation, weights, trained, number in ledger.tested_trials())
+    trained = cache(partial(_scans_of, cohort, set(search.subjects)))
+    return Model(card, cohort.preparation, weights, trained, cohort, number in ledger.tested_trials())
 
 
 def calibration_input(ledger: Ledger, trial: int) -> np.ndarray:

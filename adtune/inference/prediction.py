@@ -9,17 +9,17 @@ from typing import TypeVar
 
 from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.io.discovery import find_scans
-from adtune.cohorts.parallel import for_each
+from adtune.cohorts.io.scans import FORMAT_NAMES
+from adtune.cohorts.parallel import try_each
 from adtune.cohorts.preparation.new_scans import prepare_scan
 from adtune.cohorts.preparation.steps import PreparedScan
-from adtune.cohorts.records import Note, ScanError, refuse
+from adtune.cohorts.records import Note, refuse
 from adtune.errors import InputError
-from adtune.evaluation.context import relabelled_subjects
-from adtune.evaluation.verdict import relabelled_warning
 from adtune.inference.model import Model, Prediction, model_in_use
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import PathLike, Workspace, find_workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
+from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
 from adtune.workspace.sketches import Probe
 
 Result = TypeVar("Result")
@@ -40,8 +40,9 @@ class Predictor:
     @classmethod
     def of(cls, model: Model, workspace: Workspace, ledger: Ledger | None, command: str) -> "Predictor":
         opening = Opening(workspace, command, [model.card.search])
-        own = [model.trained.gallery] if model.trained and model.trained.gallery else []
-        return cls(model, workspace, ledger, opening, [*own, *opening.galleries.values()])
+        trained = model.load_training_scans()
+        own = [trained.gallery] if trained and trained.gallery else []
+        return cls(model, workspace, ledger, opening, [*own, *opening.load_galleries().values()])
 
     def probe(self, scan: PreparedScan) -> Probe:
         return Probe.of(scan, self.model.preparation.grid, self.galleries)
@@ -91,9 +92,7 @@ def list_scans(paths: PathLike | Iterable[PathLike]) -> list[Path]:
             raise InputError(f"{path}: there is no such file or folder.")
         found = list(find_scans(path)) if path.is_dir() else [path]
         if not found:
-            raise InputError(
-                f"{path}: this folder holds no scans (NIfTI, Analyze, MGH, MINC, ECAT or DICOM)."
-            )
+            raise InputError(f"{path}: this folder holds no scans ({FORMAT_NAMES}).")
         scans += found
     return scans
 
@@ -102,18 +101,13 @@ def apply_to_files(
     model: Model, work: Callable[[Path, PreparedScan], Result], paths: Sequence[Path], *, skip_unusable: bool
 ) -> tuple[dict[int, Result], tuple[Note, ...]]:
     """What ``work`` gives for each usable scan, by its position, and notes on the others. Uses all cores."""
-
-    def attempt(path: Path) -> Result | Note:
-        try:
-            prepared = prepare_scan(path, model.preparation)
-        except ScanError as error:
-            return error.note
-        return work(path, prepared)
-
-    outcomes = for_each(attempt, paths, "Scoring")
-    unusable = tuple(outcome for outcome in outcomes if isinstance(outcome, Note))
-    if len(unusable) == len(paths):
+    done, unusable = try_each(
+        lambda index: work(paths[index], prepare_scan(paths[index], model.preparation)),
+        range(len(paths)),
+        "Scoring",
+    )
+    if not done:
         refuse(unusable)
     elif not skip_unusable:
         refuse(unusable, "To score the other scans all the same, give --skip-unusable.")
-    return {index: each for index, each in enumerate(outcomes) if not isinstance(each, Note)}, unusable
+    return dict(done), tuple(unusable)

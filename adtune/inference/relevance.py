@@ -14,9 +14,9 @@ from adtune.cohorts.records import CV
 from adtune.cohorts.spatial.grids import Grid, blur
 from adtune.inference.model import Model, load_model
 from adtune.training.footprint import estimate
-from adtune.workspace.arrays import read_arrays
+from adtune.workspace.arrays import read_arrays, write_arrays
 from adtune.workspace.cohorts.store import load_cohort
-from adtune.workspace.files import DamagedFile, reading, replacing
+from adtune.workspace.files import DamagedFile, reading
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
 
@@ -56,8 +56,7 @@ def mean_relevance(workspace: Workspace, ledger: Ledger, model: Model | None = N
         arrays = _mean_maps(workspace, ledger, model)
         for earlier in ledger.folder.glob("relevance-*.npz"):
             earlier.unlink(missing_ok=True)
-        with replacing(file) as partial:
-            np.savez(partial, allow_pickle=False, **arrays)
+        write_arrays(file, arrays)
     maps, background, subjects = arrays["maps"], arrays["background"], int(arrays["subjects"])
     return RelevanceMaps(
         model.classes, maps, background, subjects, model.preparation.grid, model.card.synthetic

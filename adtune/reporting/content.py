@@ -28,7 +28,7 @@ class Winner:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ReportContent:
     """``winner`` is None while no trial is complete. ``sealed`` counts the task's test subjects."""
 
     search: SearchRecord
@@ -51,7 +51,7 @@ class Findings:
         return sum(trial.state == state for trial in self.trials)
 
 
-def gather(workspace: Workspace, ledger: Ledger) -> Findings:
+def gather(workspace: Workspace, ledger: Ledger) -> ReportContent:
     search = ledger.search
     cohort = load_cohort(workspace, search.cohort)
     winner = None
@@ -61,4 +61,6 @@ def gather(workspace: Workspace, ledger: Ledger) -> Findings:
         winner = Winner(summary, probabilities, calibrated_on, mean_relevance(workspace, ledger))
     sealed = len(cohort.task(search.task, TEST).subjects)
     nested = nested_scores(ledger)
-    return Findings(search, ledger.trials(), cohort, cohort.task(search.task, CV), sealed, winner, nested)
+    return ReportContent(
+        search, ledger.trials(), cohort, cohort.task(search.task, CV), sealed, winner, nested
+    )

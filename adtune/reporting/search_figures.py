@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adtune.evaluation.results import Summary
-from adtune.reporting.content import Findings
+from adtune.reporting.content import ReportContent
 from adtune.reporting.drawing import (
     BLUE,
     FAINT,
@@ -51,26 +51,26 @@ def baselines_figure(summary: Summary) -> Figure:
     return figure
 
 
-def progress_figure(findings: Findings) -> Figure:
+def progress_figure(content: ReportContent) -> Figure:
     figure, axes = new_figure(HALF, 3.3)
-    size = 22 if len(findings.trials) <= 100 else 7
+    size = 22 if len(content.trials) <= 100 else 7
     for state, colour in (("complete", BLUE), ("pruned", GREY)):
-        scored = [each for each in findings.trials if each.state == state and each.score is not None]
+        scored = [each for each in content.trials if each.state == state and each.score is not None]
         numbers, scores = [each.number for each in scored], np.array([each.score for each in scored])
         if scored:
             axes.scatter(numbers, scores, size, colour, linewidths=0, label=state, zorder=3)
         if scored and state == "complete":
             best = np.maximum.accumulate(np.append(scores, scores[0]))
             axes.step(
-                [*numbers, findings.trials[-1].number], best, INK, where="post", lw=1, label="best so far"
+                [*numbers, content.trials[-1].number], best, INK, where="post", lw=1, label="best so far"
             )
-    if failed := [each.number for each in findings.trials if each.state == "failed"]:
+    if failed := [each.number for each in content.trials if each.state == "failed"]:
         along_axis = axes.get_xaxis_transform()
         axes.plot(
             failed, [0.025] * len(failed), "x", color=ORANGE, ms=5, transform=along_axis, label="failed"
         )
-    axes.set(xlabel="Trial", ylabel=f"{sentence_case(findings.metric_title)}, uncorrected")
-    axes.set_xlim(0, findings.trials[-1].number + 1)
+    axes.set(xlabel="Trial", ylabel=f"{sentence_case(content.metric_title)}, uncorrected")
+    axes.set_xlim(0, content.trials[-1].number + 1)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=4, handletextpad=0.3, columnspacing=1.2)
     return figure
@@ -88,11 +88,11 @@ def importance_figure(importance: Importance) -> Figure:
     return figure
 
 
-def curves_figure(findings: Findings) -> Figure:
+def curves_figure(content: ReportContent) -> Figure:
     figure = Figure(figsize=(WIDE, 3.2), layout="constrained")
     scores, losses = figure.subplots(1, 2)
-    trained = [trial for trial in findings.trials if trial.losses]
-    best = findings.winner and findings.winner.summary.best.number
+    trained = [trial for trial in content.trials if trial.losses]
+    best = content.winner and content.winner.summary.best.number
     winners = [trial for trial in trained if trial.number == best]
     others = [trial for trial in trained if trial.number != best][:: len(trained) // MAX_CURVES + 1]
     for label, trials, colour, width in (
@@ -104,7 +104,7 @@ def curves_figure(findings: Findings) -> Figure:
             _draw_curves(scores, [trial.scores for trial in trials], colour, width).set_label(label)
             _draw_curves(losses, [trial.losses for trial in trials], colour, width)
     for axes, title in (
-        (scores, f"{sentence_case(findings.metric_title)}, out of fold"),
+        (scores, f"{sentence_case(content.metric_title)}, out of fold"),
         (losses, "Training loss"),
     ):
         axes.set(xlabel="Epoch", ylabel=title)

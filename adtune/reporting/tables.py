@@ -9,7 +9,7 @@ import numpy as np
 from adtune.evaluation.measures import Metrics
 from adtune.evaluation.results import Estimate, Summary
 from adtune.keys import Value
-from adtune.reporting.content import Findings
+from adtune.reporting.content import ReportContent
 from adtune.reporting.drawing import sentence_case
 from adtune.reporting.importance import varied_keys
 from adtune.workspace.searches.records import Params, TrialRecord, ranked
@@ -30,14 +30,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
 
-def cohort_table(findings: Findings) -> Table:
-    people = findings.people
-    groups = [people.labels == label for label in range(len(findings.classes))]
+def cohort_table(content: ReportContent) -> HtmlTable:
+    people = content.people
+    groups = [people.labels == label for label in range(len(content.classes))]
     groups.append(np.ones(len(people.labels), bool))
     rows = [
         [
@@ -48,12 +48,12 @@ def cohort_table(findings: Findings) -> Table:
             _women(people.sexes[members]),
             _sites(people.sites[members]),
         ]
-        for name, members in zip([*findings.classes, "All"], groups, strict=True)
+        for name, members in zip([*content.classes, "All"], groups, strict=True)
     ]
-    return Table(("Diagnosis", "Subjects", "Scans", "Age, mean ± SD", "Female", "Sites"), rows)
+    return HtmlTable(("Diagnosis", "Subjects", "Scans", "Age, mean ± SD", "Female", "Sites"), rows)
 
 
-def baselines_table(summary: Summary, metric: str) -> Table:
+def baselines_table(summary: Summary, metric: str) -> HtmlTable:
     deciding, title = ("auc", "AUC") if metric == "auc" else ("balanced_accuracy", "balanced accuracy")
     network = summary.corrected.scores
     rows = [[Cell(summary.corrected.title, style="lead"), _estimate(network.balanced_accuracy)]]
@@ -68,10 +68,12 @@ def baselines_table(summary: Summary, metric: str) -> Table:
         ]
         for baseline in summary.baselines
     ]
-    return Table(("Model", "Balanced accuracy", "AUC", f"Network's lead in {title}", "The network is"), rows)
+    return HtmlTable(
+        ("Model", "Balanced accuracy", "AUC", f"Network's lead in {title}", "The network is"), rows
+    )
 
 
-def subgroups_table(summary: Summary) -> Table:
+def subgroups_table(summary: Summary) -> HtmlTable:
     rows = [
         [
             Cell(sentence_case(subgroup.factor)),
@@ -82,15 +84,15 @@ def subgroups_table(summary: Summary) -> Table:
         ]
         for subgroup in summary.subgroups
     ]
-    return Table(("By", "Group", "Subjects", "Balanced accuracy", "AUC"), rows)
+    return HtmlTable(("By", "Group", "Subjects", "Balanced accuracy", "AUC"), rows)
 
 
-def leaderboard(findings: Findings) -> Table:
-    trials = ranked(findings.trials)
+def leaderboard(content: ReportContent) -> HtmlTable:
+    trials = ranked(content.trials)
     keys = varied_keys(trials)
     standings = {}
-    if findings.winner:
-        summary = findings.winner.summary
+    if content.winner:
+        summary = content.winner.summary
         standings = dict.fromkeys(summary.ties, "tied") | {summary.best.number: "winner"}
     rows = [
         [
@@ -99,20 +101,20 @@ def leaderboard(findings: Findings) -> Table:
         ]
         for trial in trials
     ]
-    return Table(
-        ("Trial", "State", sentence_case(findings.metric_title), "Folds", "Epochs", "Seconds", *keys), rows
+    return HtmlTable(
+        ("Trial", "State", sentence_case(content.metric_title), "Folds", "Epochs", "Seconds", *keys), rows
     )
 
 
-def failures_table(findings: Findings) -> Table:
+def failures_table(content: ReportContent) -> HtmlTable:
     numbers = defaultdict(list)
-    for trial in findings.trials:
+    for trial in content.trials:
         if trial.state == "failed":
-            numbers[redacted(trial.reason or "", findings.search.subjects)].append(str(trial.number))
+            numbers[redacted(trial.reason or "", content.search.subjects)].append(str(trial.number))
     rows = [
         [Cell(", ".join(each), style="free"), Cell(reason, style="free")] for reason, each in numbers.items()
     ]
-    return Table(("Failed trials", "Reason"), rows)
+    return HtmlTable(("Failed trials", "Reason"), rows)
 
 
 def measure_texts(metrics: Metrics) -> dict[str, str]:

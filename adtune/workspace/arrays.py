@@ -1,6 +1,7 @@
-"""Reading NumPy's files so that any damage is a ``ValueError``, which ``files.reading`` names."""
+"""NumPy's files: written whole, and read so that damage is a ``ValueError`` for ``files.reading``."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -8,6 +9,9 @@ from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import ArrayLike
+
+from adtune.workspace.files import replacing
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -20,6 +24,18 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         if archive.testzip():
             raise ValueError("a checksum is wrong")
         return {name.removesuffix(".npy"): npy.read_array(archive.open(name)) for name in archive.namelist()}
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    content = io.BytesIO()  # NumPy's own writing to a file does not say that the disk is full.
+    np.save(content, array)
+    with replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, ArrayLike]) -> None:
+    with replacing(path) as partial:
+        np.savez(partial, allow_pickle=False, **arrays)
 
 
 @contextmanager

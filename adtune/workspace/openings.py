@@ -21,10 +21,10 @@ from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.records import TEST
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.workspace.aliases import with_aliases
-from adtune.workspace.arrays import read_array
+from adtune.workspace.arrays import read_array, write_array
 from adtune.workspace.cohorts.galleries import covering, load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, history_of, load_cohorts
-from adtune.workspace.files import read_json, reading, replacing, write_json
+from adtune.workspace.files import read_json, reading, write_json
 from adtune.workspace.root import Workspace
 from adtune.workspace.sketches import Probe, same_people, same_scans, sketch
 
@@ -36,20 +36,30 @@ class Opening:
     """
 
     def __init__(self, workspace: Workspace, command: str, searches: Sequence[str]) -> None:
-        self._cohorts = load_cohorts(workspace)
-        history = history_of(self._cohorts)
-        sealed = [index for index, scan in enumerate(history.scans) if scan.split == TEST]
-        self._keys = np.array([subject_key(history.scans[index].subject) for index in sealed], dtype=str)
-        self._sketches = sketch(history.signatures[sealed])
-        self._reached = np.zeros(len(sealed), bool)
+        self._workspace = workspace
+        self._galleries: dict[StoredCohort, Gallery] | None = None
+        self._reached: set[str] = set()
         self._file = _folder(workspace) / f"{uuid.uuid4().hex}.json"
         self._about = {"time": time.time(), "command": command, "searches": list(searches)}
 
     @cached_property
-    def galleries(self) -> dict[StoredCohort, Gallery]:
+    def _cohorts(self) -> list[StoredCohort]:
+        return load_cohorts(self._workspace)
+
+    @cached_property
+    def _sealed(self) -> tuple[list[str], np.ndarray]:
+        """Each sealed scan's subject key, and its sketch."""
+        history = history_of(self._cohorts)
+        sealed = [index for index, scan in enumerate(history.scans) if scan.split == TEST]
+        keys = [subject_key(history.scans[index].subject) for index in sealed]
+        return keys, sketch(history.signatures[sealed])
+
+    def load_galleries(self) -> dict[StoredCohort, Gallery]:
         """Those that a probe needs descriptors for."""
-        loaded = {cohort: load_gallery(cohort) for cohort in covering(self._cohorts, [TEST])}
-        return {cohort: gallery for cohort, gallery in loaded.items() if gallery}
+        if self._galleries is None:
+            cohorts = covering(self._cohorts, [TEST])
+            self._galleries = {cohort: gallery for cohort in cohorts if (gallery := load_gallery(cohort))}
+        return self._galleries
 
     @contextmanager
     def unless_it_fails(self, *results: Path) -> Iterator[None]:
@@ -69,24 +79,26 @@ class Opening:
 
     def reach_subjects(self, subjects: Sequence[str]) -> None:
         """Record those of them that are sealed. Call this before showing anything about them."""
-        self._record([subject_key(subject) for subject in subjects])
+        self._record({subject_key(subject) for subject in subjects})
 
     def reach_scans(self, probes: Sequence[Probe]) -> set[int]:
         """Likewise for scans of unknown subjects. Returns the positions of the sealed ones."""
-        pairs = [(index, self._keys[known]) for index, known in same_scans(probes, self._sketches)]
-        for cohort, gallery in self.galleries.items():
+        keys, sketches = self._sealed
+        pairs = [(index, keys[known]) for index, known in same_scans(probes, sketches)]
+        for cohort, gallery in self.load_galleries().items():
             found = ((index, cohort.scans[known]) for index, known in same_people(probes, gallery))
             pairs += [(index, subject_key(scan.subject)) for index, scan in found if scan.split == TEST]
-        self._record([key for _, key in pairs])
+        self._record({key for _, key in pairs})
         return {index for index, _ in pairs}
 
-    def _record(self, keys: Sequence[str]) -> None:
-        scans = np.isin(self._keys, keys)
-        if (scans & ~self._reached).any():
-            self._reached |= scans
-            with replacing(self._file.with_suffix(".npy")) as partial:
-                np.save(partial, self._sketches[self._reached])
-            write_json(self._file, self._about | {"subjects": np.unique(self._keys[self._reached]).tolist()})
+    def _record(self, reached: set[str]) -> None:
+        if not reached:  # As for a stored result, which needs no cohort to be read
+            return
+        keys, sketches = self._sealed
+        if new := reached.intersection(keys) - self._reached:
+            self._reached |= new
+            write_array(self._file.with_suffix(".npy"), sketches[[key in self._reached for key in keys]])
+            write_json(self._file, self._about | {"subjects": sorted(self._reached)})
 
 
 def count_openings(workspace: Workspace, cohort: StoredCohort) -> int:

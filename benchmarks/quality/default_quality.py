@@ -14,7 +14,7 @@ from multiprocessing import get_context
 import numpy as np
 from scipy.stats import sem
 
-from adtune.evaluation.baselines import Evidence, coarse_voxels, predict_baselines, voxel_products
+from adtune.evaluation.baselines import BaselineInputs, coarse_voxels, predict_baselines, voxel_products
 from adtune.settings import Settings
 from adtune.tuning.search.pruning import Curve, should_prune
 from adtune.tuning.search.sampler import Sampler
@@ -55,9 +55,9 @@ def linear_baseline(dataset):
     everyone = np.arange(len(dataset.labels))
     unknown = np.full(len(everyone), "")
     products = voxel_products(map(coarse_voxels, dataset.scans), everyone)
-    evidence = Evidence(np.full(len(everyone), np.nan), unknown, unknown, products)
+    inputs = BaselineInputs(np.full(len(everyone), np.nan), unknown, unknown, products)
     known, new = np.split(everyone, [len(dataset.folds)])
-    return predict_baselines(evidence, known, dataset.labels[known], new)["voxels"][:, 0]
+    return predict_baselines(inputs, known, dataset.labels[known], new)["voxels"][:, 0]
 
 
 def compare(task, seed, voxel_size):

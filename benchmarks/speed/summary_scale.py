@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 
-from adtune.evaluation.baselines import Evidence, coarse_voxels, cross_validate, voxel_products
+from adtune.evaluation.baselines import BaselineInputs, coarse_voxels, cross_validate, voxel_products
 from adtune.evaluation.correction import bootstrap
 
 
@@ -30,7 +30,7 @@ def main() -> None:
         start = time.perf_counter()
         products = voxel_products(map(coarse_voxels, scans), people)
         sexes, sites = random.choice(["F", "M"], subjects), random.integers(60, size=subjects).astype(str)
-        cross_validate(Evidence(random.normal(75, 7, subjects), sexes, sites, products), labels, folds)
+        cross_validate(BaselineInputs(random.normal(75, 7, subjects), sexes, sites, products), labels, folds)
         fitted = time.perf_counter()
         bootstrap(
             labels, folds, list(random.dirichlet([1, 1], (options.trials, subjects))), "auc", winner=0, seed=0

@@ -3,8 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from adtune.cohorts.changes import relabelled
+from adtune.cohorts.changes import changed_subjects
 from adtune.cohorts.records import ScanRecord
+
+
+def relabelled(before, after):
+    return set(changed_subjects(before, after, same_preparation=True)["relabelled"])
 
 
 def scan(subject="P1", diagnosis="MCI", visit="", source="a.nii", digest="a"):

@@ -5,7 +5,7 @@ import pytest
 
 from adtune.evaluation.baselines import (
     MAX_FEATURES,
-    Evidence,
+    BaselineInputs,
     coarse_voxels,
     cross_validate,
     voxel_products,
@@ -16,8 +16,8 @@ SUBJECTS = 120
 FOLDS = np.arange(SUBJECTS) % 5
 
 
-def evidence_with(signal, labels):
-    """Subjects whose labels show in just one kind of evidence."""
+def inputs_with(signal, labels):
+    """Subjects whose labels show in just one kind of inputs."""
     random = np.random.default_rng(0)
     voxels = 100 + random.normal(size=(SUBJECTS, 200)).astype(np.float32)
     voxels[:, :60] += (signal == "voxels") * np.repeat(np.eye(3)[labels], 20, axis=1)
@@ -25,14 +25,14 @@ def evidence_with(signal, labels):
     ages[::17] = np.nan
     sites = labels if signal == "site" else random.integers(0, 3, SUBJECTS)
     sexes = random.choice(["F", "M", ""], SUBJECTS)
-    return Evidence(ages, sexes, sites.astype(str), voxel_products(voxels, np.arange(SUBJECTS)))
+    return BaselineInputs(ages, sexes, sites.astype(str), voxel_products(voxels, np.arange(SUBJECTS)))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("signal", ["age_sex", "site", "voxels"])
 def test_each_baseline_finds_its_own_signal_and_no_other(signal, classes):
     labels = np.arange(SUBJECTS) % classes
-    predictions = cross_validate(evidence_with(signal, labels), labels, FOLDS)
+    predictions = cross_validate(inputs_with(signal, labels), labels, FOLDS)
     aucs = {name: score("auc", labels, each) for name, each in predictions.items()}
     assert aucs.pop(signal) > 0.8
     assert aucs["chance"] == 0.5
@@ -41,9 +41,9 @@ def test_each_baseline_finds_its_own_signal_and_no_other(signal, classes):
 
 def test_a_folds_own_labels_do_not_reach_its_predictions():
     labels = np.arange(SUBJECTS) % 2
-    evidence = evidence_with("voxels", labels)
-    honest = cross_validate(evidence, labels, FOLDS)
-    changed = cross_validate(evidence, np.where(FOLDS == 0, 1 - labels, labels), FOLDS)
+    inputs = inputs_with("voxels", labels)
+    honest = cross_validate(inputs, labels, FOLDS)
+    changed = cross_validate(inputs, np.where(FOLDS == 0, 1 - labels, labels), FOLDS)
     for name in honest:
         np.testing.assert_array_equal(honest[name][FOLDS == 0], changed[name][FOLDS == 0])
 
@@ -55,8 +55,8 @@ def test_baselines_without_evidence_are_left_out():
         "sexes": np.full(SUBJECTS, ""),
         "sites": np.full(SUBJECTS, "A"),
     }
-    evidence = replace(evidence_with("voxels", labels), **unknown)
-    assert list(cross_validate(evidence, labels, FOLDS)) == ["chance", "voxels"]
+    inputs = replace(inputs_with("voxels", labels), **unknown)
+    assert list(cross_validate(inputs, labels, FOLDS)) == ["chance", "voxels"]
 
 
 def test_large_scans_are_averaged_in_cubes():

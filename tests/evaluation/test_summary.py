@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import adtune
-from adtune.evaluation.summary import peek_summary, summarise, was_summarised
+from adtune.evaluation.summary import summarise, was_summarised
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import claiming, open_ledger
@@ -41,11 +41,11 @@ def test_a_strong_effect_beats_chance_but_not_the_linear_model(search):
 
 def test_the_summary_is_kept_until_another_trial_ends(search):
     home, ledger = search
-    assert summarise(home, ledger) == peek_summary(home, ledger)
+    assert summarise(home, ledger) == summarise(home, ledger, read_only=True)
     assert was_summarised(ledger)
     add_trial(ledger, "failed", None, None)
     assert not was_summarised(ledger)
-    assert len(peek_summary(home, ledger).baselines) == 4
+    assert len(summarise(home, ledger, read_only=True).baselines) == 4
 
 
 def test_pruned_trials_are_candidates_but_neither_winners_nor_ties(search):
@@ -61,7 +61,7 @@ def test_pruned_trials_are_candidates_but_neither_winners_nor_ties(search):
 
 def test_there_is_no_summary_without_a_complete_trial(search):
     shutil.rmtree(search[1].folder / "trials")
-    assert summarise(*search) is None and peek_summary(*search) is None
+    assert summarise(*search) is None and summarise(*search, read_only=True) is None
 
 
 def test_a_summary_reads_no_test_scan(search):
@@ -76,11 +76,11 @@ def test_a_summary_reads_no_test_scan(search):
 def test_peeking_at_a_running_search_fits_nothing_and_writes_nothing(trained):
     script = """
 import sys
-from adtune.evaluation.summary import peek_summary
+from adtune.evaluation.summary import summarise
 from adtune.workspace.searches.ledger import claiming, open_ledger
 from adtune.workspace.root import open_workspace
 home = open_workspace(sys.argv[1])
-assert peek_summary(home, open_ledger(home)).baselines == ()
+assert summarise(home, open_ledger(home), read_only=True).baselines == ()
 assert not {"sklearn", "torch"} & set(sys.modules)
 """
     with claiming(trained / "searches" / "ad_nc"):

@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 
 from adtune.cohorts.io import dicom
+from adtune.cohorts.io.scans import SUFFIXES
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.tables.subject_ids import ADNI_ID, subject_key
 from adtune.cohorts.tables.visits import days_since_entry, months
@@ -17,8 +18,6 @@ from adtune.errors import InputError
 MAX_FOLDERS = 500_000
 MAX_DEPTH = 20
 
-# Best first, for a scan that is there in several formats.
-SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".mgz", ".mgh", ".mnc", ".v")
 # BIDS keeps other versions of its scans in these. To import one, give it as --images.
 _SIDE_FOLDERS = ("derivatives", "sourcedata", "__MACOSX")
 # BIDS names a file's kind last, and keeps the kinds in folders of their own. Only "pet" is ours.

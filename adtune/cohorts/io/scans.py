@@ -3,6 +3,7 @@
 import gzip
 import math
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,18 @@ from adtune.cohorts.io import dicom
 from adtune.cohorts.io.frames import Window, frame_weights, sidecar_path
 from adtune.cohorts.records import ScanError
 from adtune.cohorts.spatial.grids import Grid
+
+# Each format of single files, best first for a scan that is there in several. nibabel reads a format unless
+# ``_open`` says otherwise. DICOM is apart, since a scan is a folder of its files.
+FORMATS = {
+    "NIfTI": (".nii", ".nii.gz"),
+    "Analyze": (".hdr", ".hdr.gz"),
+    "MGH": (".mgz", ".mgh"),
+    "MINC": (".mnc",),
+    "ECAT": (".v",),
+}
+SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+FORMAT_NAMES = f"{', '.join(FORMATS)} or DICOM"
 
 SYNTHETIC_MARK = "adtune phantom (synthetic)"
 MAX_VOXELS = 2**27
@@ -99,6 +112,18 @@ def files_of(path: Path) -> list[Path]:
         raise ScanError(path, f"it cannot be reached ({error.strerror}).") from error
 
 
+def describe_header(path: Path) -> tuple[str, list[str]] | None:
+    """The modality and the texts that may name the tracer, if the format has them and they can be read."""
+    with suppress(OSError, WrapStructError):
+        if dicom.is_series(path):
+            return dicom.describe_series(path)
+        if path.name.lower().endswith(FORMATS["ECAT"]):
+            with path.open("rb") as file:
+                header = ecat.EcatHeader.from_fileobj(file)
+            return "", [header["radiopharmaceutical"].item().decode("latin-1")]
+    return None
+
+
 def _open(path: Path, window: Window | None) -> Any:
     name = path.name.lower()
     if not path.exists():
@@ -111,7 +136,7 @@ def _open(path: Path, window: Window | None) -> Any:
         )
     if path.stat().st_size == 0:
         raise ScanError(path, "the file is empty (0 bytes). Download or export it again.")
-    if name.endswith(".v"):
+    if name.endswith(FORMATS["ECAT"]):
         return _open_ecat(path)
     return nibabel.load(path, mmap=False)
 
@@ -207,5 +232,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, EOFError) or text.startswith("Expected "):
         return _TOO_SHORT
     if isinstance(error, ImageFileError):
-        return "it is not an image that adtune can read (NIfTI, Analyze, MGH, MINC, ECAT or DICOM)."
+        return f"it is not an image that adtune can read ({FORMAT_NAMES})."
     return f"it cannot be read ({text})."

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 
 from adtune.cohorts.io.discovery import find_scans, read_name, without_subject
-from adtune.cohorts.records import Findings, Note, ScanError
+from adtune.cohorts.records import Note, Notes, ScanError
 from adtune.cohorts.tables.rows import Row
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
@@ -45,7 +45,7 @@ class Candidate:
 
 
 def listed_candidates(
-    rows: Sequence[Row], images: Path | None, exclude: Sequence[str], findings: Findings
+    rows: Sequence[Row], images: Path | None, exclude: Sequence[str], notes: Notes
 ) -> list[Candidate]:
     """The files in the rows' path column."""
     _check_exclude(exclude, [row.path for row in rows], "in the path column")
@@ -53,9 +53,9 @@ def listed_candidates(
     for row in rows:
         path = _locate(images or row.table.path.parent, row.path)
         if not row.path:
-            findings.skip(row.source, "its path is empty")
+            notes.skip(row.source, "its path is empty")
         elif _is_excluded(row.path, exclude):
-            findings.skip(path, _EXCLUDED)
+            notes.skip(path, _EXCLUDED)
         else:
             candidates.append(Candidate(path, row.path, row.subject, row.key, row.visit, row.day, row))
     if images and candidates and not any(_depends_on(candidate, images) for candidate in candidates):
@@ -92,7 +92,7 @@ def _locate(folder: Path, written: str) -> Path:
 
 
 def found_candidates(
-    rows: Sequence[Row], root: Path, exclude: Sequence[str], findings: Findings
+    rows: Sequence[Row], root: Path, exclude: Sequence[str], notes: Notes
 ) -> list[Candidate]:
     """The files below ``root`` that belong to the rows' subjects. An image id decides where there is one."""
     known = {row.key for row in rows}
@@ -106,29 +106,29 @@ def found_candidates(
     for path in paths:
         relative = path.relative_to(root)
         if _is_excluded(str(relative), exclude):
-            findings.skip(path, _EXCLUDED)
+            notes.skip(path, _EXCLUDED)
             continue
         try:
             name = read_name(relative, known)
         except ScanError as error:
-            findings.problems.append(error.note)
+            notes.problems.append(error.note)
             continue
         own = by_image.get(name.image, [])
         subject = name.subject or (own[0].subject if own else "")
         key = subject_key(subject)
         if len({(row.key, row.label, row.group) for row in own}) > 1 or (own and own[0].key != key):
             listed = ", ".join(f"{row.source} ({row.subject})" for row in own)
-            findings.problems.append(Note(str(path), f"its path and its image id's rows disagree: {listed}."))
+            notes.problems.append(Note(str(path), f"its path and its image id's rows disagree: {listed}."))
         elif own:
             visit, day = own[0].visit or name.visit, own[0].day or name.day
             candidates.append(Candidate(path, str(relative), subject, key, visit, day, own[0]))
         elif key not in known:
-            findings.skip(path, "its subject is in no table")
+            notes.skip(path, "its subject is in no table")
         elif name.image and by_image:
-            findings.skip(path, "its image id is in no table")
+            notes.skip(path, "its image id is in no table")
         else:
             candidates.append(Candidate(path, str(relative), subject, key, name.visit, name.day, None))
-    findings.skipped += _rows_without_scan(rows, candidates)
+    notes.skipped += _rows_without_scan(rows, candidates)
     return candidates
 
 

@@ -12,7 +12,8 @@ from adtune.cohorts.matching.joining import Joined, join
 from adtune.cohorts.matching.selection import ALL, BASELINE, MAX_DAYS, Selection
 from adtune.cohorts.matching.tracers import keep_one_tracer
 from adtune.cohorts.matching.versions import best_version, level_of
-from adtune.cohorts.records import Findings, LabelledScan, Note, ScanError, refuse
+from adtune.cohorts.records import LabelledScan, Note, Notes, ScanError, refuse
+from adtune.cohorts.tables.labels import KNOWN_DIAGNOSES
 from adtune.cohorts.tables.rows import Row
 from adtune.cohorts.tables.study import read_study
 from adtune.cohorts.tables.subject_ids import ADNI_ID, adni_site, subject_name
@@ -54,16 +55,16 @@ def gather(
     folder = Path(images).expanduser().absolute() if images else None
     if folder and not folder.is_dir():
         raise InputError(f"--images {folder} is not a folder.")
-    findings = Findings()
-    rows = read_study(paths, selection, findings)
+    notes = Notes()
+    rows = read_study(paths, selection, notes)
     if listing := [row for row in rows if "path" in row.table.columns]:
-        candidates = listed_candidates(listing, folder, selection.exclude, findings)
+        candidates = listed_candidates(listing, folder, selection.exclude, notes)
     else:
-        candidates = found_candidates(rows, folder or paths[0].parent, selection.exclude, findings)
+        candidates = found_candidates(rows, folder or paths[0].parent, selection.exclude, notes)
     if len(candidates) > MAX_SCANS:
         raise InputError(f"There are {len(candidates):,} scans, and the limit is {MAX_SCANS:,}.")
     selection = replace(selection, visits=selection.visits or (ALL if listing else BASELINE))
-    candidates = keep_one_tracer(candidates, selection.tracer, findings)
+    candidates = keep_one_tracer(candidates, selection.tracer, notes)
 
     rows_of: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -71,10 +72,10 @@ def gather(
     joined_of: dict[str, list[Joined]] = defaultdict(list)
     for candidate in candidates:
         joined_of[candidate.key].append(join(candidate, rows_of[candidate.key], selection))
-    chosen = [each for key in sorted(joined_of) for each in _choose(joined_of[key], selection, findings)]
-    if not chosen and not findings.problems:
-        raise InputError(_nothing_left(findings.skipped, listed=bool(listing)))
-    if not findings.problems:
+    chosen = [each for key in sorted(joined_of) for each in _choose(joined_of[key], selection, notes)]
+    if not chosen and not notes.problems:
+        raise InputError(_nothing_left(notes.skipped, listed=bool(listing)))
+    if not notes.problems:
         _check_max_days([each for scans in joined_of.values() for each in scans], selection.max_days)
         if selection.visits == BASELINE:
             _check_baselines([joined for joined, _ in chosen])
@@ -82,8 +83,8 @@ def gather(
         _report_choices([joined.candidate for joined, _ in chosen], selection)
     return Collection(
         _describe(chosen),
-        tuple(findings.skipped),
-        tuple(findings.problems),
+        tuple(notes.skipped),
+        tuple(notes.problems),
         any(row.synthetic for row in rows),
     )
 
@@ -111,22 +112,22 @@ def _check_baselines(chosen: Sequence[Joined]) -> None:
             )
 
 
-def _choose(scans: list[Joined], selection: Selection, findings: Findings) -> list[tuple[Joined, str]]:
+def _choose(scans: list[Joined], selection: Selection, notes: Notes) -> list[tuple[Joined, str]]:
     """One subject's usable scans with their diagnoses, in the order of their visits."""
     chosen: list[tuple[Joined, str]] = []
     for position, visit in enumerate(_by_visit(scans)):
         baseline = position == 0 and not _is_follow_up(visit[0], selection.max_days)
         labelled = {}
         for scan in visit:
-            if diagnosis := _diagnose(scan, baseline, selection, findings):
+            if diagnosis := _diagnose(scan, baseline, selection, notes):
                 labelled[scan.candidate] = (scan, diagnosis)
         if len({diagnosis for _, diagnosis in labelled.values()}) > 1:
             listed = ", ".join(f"{scan.candidate.name} ({name})" for scan, name in labelled.values())
             reason = f"its scans have different diagnoses, and no visit or date puts them in order: {listed}."
-            findings.problems.append(Note(visit[0].candidate.subject, reason))
+            notes.problems.append(Note(visit[0].candidate.subject, reason))
         elif all(candidate.listed for candidate in labelled):
             chosen += labelled.values()
-        elif best := best_version(list(labelled), findings):
+        elif best := best_version(list(labelled), notes):
             chosen.append(labelled[best])
     return chosen
 
@@ -158,7 +159,7 @@ def _is_follow_up(scan: Joined, max_days: int) -> bool:
     return (scan.days_after_baseline or 0) > max_days
 
 
-def _diagnose(scan: Joined, baseline: bool, selection: Selection, findings: Findings) -> str:
+def _diagnose(scan: Joined, baseline: bool, selection: Selection, notes: Notes) -> str:
     """The scan's diagnosis, or "" after noting why it is not used."""
     if not scan.is_selected(selection):
         reason = "--where leaves it out"
@@ -168,19 +169,19 @@ def _diagnose(scan: Joined, baseline: bool, selection: Selection, findings: Find
         try:
             label = scan.label(baseline=baseline)
         except ScanError as error:
-            findings.problems.append(error.note)
+            notes.problems.append(error.note)
             return ""
         if label and label.diagnosis:
             return label.diagnosis
         if label:
-            reason = f"its label '{label.text}' is not AD, MCI or NC (--label can map it)"
+            reason = f"its label '{label.text}' is not {KNOWN_DIAGNOSES} (--label can map it)"
         elif not scan.visit_rows and any(row.label and (row.visit or row.day) for row in scan.subject_rows):
             reason = f"it has no diagnosis at its visit or within {selection.max_days} days"
         elif baseline or (scan.candidate.listed and not any(row.group for row in scan.visit_rows)):
             reason = "its diagnosis is empty"
         else:
             reason = f"it is a follow-up with no diagnosis at its visit or within {selection.max_days} days"
-    findings.skip(scan.candidate.path, reason)
+    notes.skip(scan.candidate.path, reason)
     return ""
 
 

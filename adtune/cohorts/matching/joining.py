@@ -57,7 +57,7 @@ class Joined:
         return min((label for _, label in labels), key=lambda label: label.diagnosis, default=None)
 
     def is_selected(self, selection: Selection) -> bool:
-        """Each ``--where`` is judged on the scan's own rows, or on its subject's if they lack the column."""
+        """Each ``--where`` is checked on the scan's own rows, or on its subject's if they lack the column."""
         for column in selection.where:
             rows = [row for row in self.visit_rows if plain(column) in row.cells]
             rows = rows or [row for row in self.subject_rows if plain(column) in row.cells]

@@ -4,17 +4,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nibabel import ecat
-from nibabel.wrapstruct import WrapStructError
-
-from adtune.cohorts.io import dicom
 from adtune.cohorts.io.frames import read_sidecar
+from adtune.cohorts.io.scans import describe_header
 from adtune.cohorts.matching.candidates import Candidate
-from adtune.cohorts.records import Findings, ScanError
+from adtune.cohorts.records import Notes, ScanError
 from adtune.cohorts.tables.columns import plain
 from adtune.errors import InputError
 
@@ -42,11 +38,9 @@ _PET = re.compile(r"pet|^pt$", re.IGNORECASE)
 _OTHER_MODALITIES = {"CT": "CT", "MR": "MRI"}
 
 
-def keep_one_tracer(
-    candidates: Sequence[Candidate], asked: str | None, findings: Findings
-) -> list[Candidate]:
+def keep_one_tracer(candidates: Sequence[Candidate], asked: str | None, notes: Notes) -> list[Candidate]:
     """The tracer that is asked for, else the only one, else FDG."""
-    named = [_tracer_of(candidate, findings) for candidate in candidates]
+    named = [_tracer_of(candidate, notes) for candidate in candidates]
     if not candidates or not (any(named) or asked):
         return list(candidates)
     # ADNI names every tracer but FDG.
@@ -62,11 +56,11 @@ def keep_one_tracer(
     log.info("Tracer: %s%s.", chosen, f", out of {found}" if len(counts) > 1 else "")
     for candidate, tracer in zip(candidates, tracers, strict=True):
         if tracer != chosen:
-            findings.skip(candidate.path, f"it is {tracer}, not {chosen}")
+            notes.skip(candidate.path, f"it is {tracer}, not {chosen}")
     return [candidate for candidate, tracer in zip(candidates, tracers, strict=True) if tracer == chosen]
 
 
-def _tracer_of(candidate: Candidate, findings: Findings) -> str:
+def _tracer_of(candidate: Candidate, notes: Notes) -> str:
     """A field made for the tracer is believed whatever it says. Other text must name a known one."""
     row = candidate.row
     if row and row.modality and not _PET.search(row.modality):
@@ -76,7 +70,7 @@ def _tracer_of(candidate: Candidate, findings: Findings) -> str:
     try:
         sidecar = read_sidecar(candidate.path)
     except ScanError as error:
-        findings.problems.append(error.note)
+        notes.problems.append(error.note)
         sidecar = {}
     if stated := sidecar.get("TracerName") or (row and row.tracer):
         return _spelling(str(stated))
@@ -87,16 +81,9 @@ def _tracer_of(candidate: Candidate, findings: Findings) -> str:
 
 def _in_header(path: Path, sidecar: Mapping[str, Any]) -> str:
     """The known tracer or other modality that the scanner recorded. Damage is for ``read_scan`` to tell."""
-    texts = [str(sidecar.get("Radiopharmaceutical", ""))]  # As dcm2niix copies it
-    with suppress(OSError, WrapStructError):
-        if dicom.is_series(path):
-            modality, texts = dicom.describe_series(path)
-            if modality in _OTHER_MODALITIES:
-                return _OTHER_MODALITIES[modality]
-        elif path.suffix.lower() == ".v":
-            with path.open("rb") as file:
-                texts = [ecat.EcatHeader.from_fileobj(file)["radiopharmaceutical"].item().decode("latin-1")]
-    return _first_named(_TRACERS, [", ".join(texts)])
+    copied = [str(sidecar.get("Radiopharmaceutical", ""))]  # As dcm2niix copies it
+    modality, texts = describe_header(path) or ("", copied)
+    return _OTHER_MODALITIES.get(modality) or _first_named(_TRACERS, [", ".join(texts)])
 
 
 def _spelling(tracer: str) -> str:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from adtune.cohorts.io.discovery import SUFFIXES, stem
+from adtune.cohorts.io.discovery import stem
+from adtune.cohorts.io.scans import SUFFIXES
 from adtune.cohorts.matching.candidates import Candidate
-from adtune.cohorts.records import Findings, Note
+from adtune.cohorts.records import Note, Notes
 from adtune.cohorts.tables.columns import plain
 
 # Best first. The words are ADNI's descriptions, and the entities of BIDS and CAPS, without punctuation.
@@ -48,7 +49,7 @@ def _is_other_format(one: Candidate, other: Candidate) -> bool:
     return (same_name or same_image) and _format_rank(one) != _format_rank(other)
 
 
-def best_version(versions: Sequence[Candidate], findings: Findings) -> Candidate | None:
+def best_version(versions: Sequence[Candidate], notes: Notes) -> Candidate | None:
     """The most processed of one visit's files. A tie between different images is the user's to settle."""
     best_rank = min(map(_rank, versions))
     tied = [candidate for candidate in versions if _rank(candidate) == best_rank]
@@ -56,9 +57,9 @@ def best_version(versions: Sequence[Candidate], findings: Findings) -> Candidate
     if not all(each is best or _is_other_format(each, best) for each in tied):
         names = ", ".join(candidate.name for candidate in tied)
         reason = f"one visit has several scans: {names}. Leave all but one out with --exclude TEXT."
-        findings.problems.append(Note(tied[0].subject, reason))
+        notes.problems.append(Note(tied[0].subject, reason))
         return None
     for candidate in versions:
         if candidate is not best:
-            findings.skip(candidate.path, "another version of the same acquisition is used")
+            notes.skip(candidate.path, "another version of the same acquisition is used")
     return best

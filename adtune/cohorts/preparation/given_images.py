@@ -11,10 +11,9 @@ from adtune.cohorts.identity.duplicates import matches, view
 from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import RawScan, read_scan
-from adtune.cohorts.parallel import for_each
+from adtune.cohorts.parallel import try_each
 from adtune.cohorts.preparation.planning import BRAIN, CEREBELLUM, PreparationOptions
 from adtune.cohorts.preparation.steps import Recipe
-from adtune.cohorts.records import ScanError
 from adtune.errors import InputError
 
 _REMEDIES = {
@@ -75,14 +74,11 @@ def check_files(
     The known scans were aligned to the template, so a file that it was copied from lies in line with them.
     """
 
-    def look(file: str) -> tuple[np.ndarray, np.ndarray] | None:
-        try:
-            scan = read_scan(Path(file), window)
-        except ScanError:
-            return None
+    def describe(file: str) -> tuple[np.ndarray, np.ndarray]:
+        scan = read_scan(Path(file), window)
         return view(scan.volume), known.median.describe(scan.volume, scan.grid)
 
-    seen = {file: each for file, each in zip(files, for_each(look, files, "Comparing"), strict=True) if each}
+    seen = dict(try_each(describe, files, "Comparing")[0])
     descriptors = np.reshape([descriptor for _, descriptor in seen.values()], (-1, *DESCRIPTOR_SHAPE))
     owners = np.concatenate([known.owners, known.owners.max(initial=-1) + 1 + np.arange(len(seen))])
     gallery = Gallery(known.median, np.concatenate([known.descriptors, descriptors]), owners)
@@ -95,14 +91,10 @@ def check_unprepared(
     images: Sequence[GivenImage], members: Sequence[str], left_out: Sequence[str], recipe: Recipe
 ) -> None:
     """For a dry run, which prepares only enough of the ``members`` to have a median."""
-
-    def prepare(file: str) -> np.ndarray | None:
-        try:
-            return recipe.apply(Path(file), read_scan(Path(file), recipe.window)).volume
-        except ScanError:
-            return None
-
-    sample = members[:: max(1, len(members) // _SAMPLE)][:_SAMPLE]
-    if volumes := [volume for volume in for_each(prepare, sample, "Preparing") if volume is not None]:
+    sample = [Path(file) for file in members[:: max(1, len(members) // _SAMPLE)][:_SAMPLE]]
+    prepared, _ = try_each(
+        lambda path: recipe.apply(path, read_scan(path, recipe.window)), sample, "Preparing"
+    )
+    if volumes := [scan.volume for _, scan in prepared]:
         nobody = Gallery(MedianScan.of(volumes, recipe.grid), np.empty((0, *DESCRIPTOR_SHAPE)), np.arange(0))
         check_files(images, [*members, *left_out], recipe.window, nobody, [])

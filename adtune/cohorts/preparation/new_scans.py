@@ -10,14 +10,14 @@ import numpy as np
 from adtune.cohorts.io.scans import read_scan
 from adtune.cohorts.preparation.planning import MASK, built_in_template
 from adtune.cohorts.preparation.steps import PreparedScan, Recipe, Template, UnusableScan
-from adtune.cohorts.quality.checks import Typical
+from adtune.cohorts.quality.checks import QualityReference
 from adtune.cohorts.spatial.grids import Grid
 
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
     recipe: Recipe
-    typical: Typical
+    typical: QualityReference
 
     @property
     def grid(self) -> Grid:
@@ -74,7 +74,7 @@ class Preparation:
             assume_orientation=description["assume_orientation"],
         )
         usual, spread = description["usual_correlation"], description["usual_spread"]
-        return cls(recipe, Typical(arrays["typical"], grid, usual, spread))
+        return cls(recipe, QualityReference(arrays["typical"], grid, usual, spread))
 
 
 def _is_built_in(template: Template) -> bool:
@@ -86,7 +86,7 @@ def prepare_scan(path: str | PathLike[str], preparation: Preparation) -> Prepare
     """Raises ``InputError``, naming the file, for a scan that cannot be read or is unlike the cohort."""
     path = Path(path)
     prepared = preparation.recipe.apply(path, read_scan(path, preparation.recipe.window))
-    verdict = preparation.typical.judge(prepared.thumbnail)
-    if verdict.failed:
-        raise UnusableScan(path, verdict.reason)
+    quality = preparation.typical.check(prepared.thumbnail)
+    if quality.failed:
+        raise UnusableScan(path, quality.reason)
     return prepared

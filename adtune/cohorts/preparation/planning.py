@@ -103,10 +103,10 @@ def _are_aligned(sample: Sequence[Path], grid: Grid, window: Window | None) -> b
     if len(sample) < _TRIAL_REGISTRATIONS:
         return False
     first, *others = _pictures(sample, grid, window)
-    likenesses = map(Reference(first, grid).compare, others) if np.ptp(first) else []
+    similarities = map(Reference(first, grid).compare, others) if np.ptp(first) else []
     aligned = sum(
         each.offset_mm <= _ALIGNED_OFFSET_MM and each.correlation >= _ALIGNED_CORRELATION
-        for each in likenesses
+        for each in similarities
     )
     return 2 * aligned > len(others)
 

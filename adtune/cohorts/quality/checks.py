@@ -10,7 +10,6 @@ from adtune.cohorts.records import LabelledScan, Note, refuse
 from adtune.cohorts.spatial.grids import Grid
 from adtune.cohorts.spatial.similarity import Reference
 from adtune.errors import InputError
-from adtune.tasks import DIAGNOSES
 
 # A failure is far beyond what disease does to a brain, so that no patient is left out for being ill.
 _FAILED_CORRELATION = 0.6
@@ -36,7 +35,7 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
-class Verdict:
+class QualityResult:
     """``score`` is the correlation with the typical scan. ``reason`` is empty if nothing is wrong."""
 
     score: float
@@ -45,7 +44,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, eq=False)
-class Typical:
+class QualityReference:
     """The median thumbnail, with the median and the robust deviation of the scans' correlations with it."""
 
     picture: np.ndarray
@@ -57,7 +56,7 @@ class Typical:
     def reference(self) -> Reference:
         return Reference(self.picture, self.grid)
 
-    def judge(self, picture: np.ndarray) -> Verdict:
+    def check(self, picture: np.ndarray) -> QualityResult:
         similarity = self.reference.compare(picture)
         score = round(similarity.correlation, 4)
         lowest = max(_FAILED_CORRELATION, min(_ODD_CORRELATION, 1 - _ODD_RATIO * (1 - self.correlation)))
@@ -74,24 +73,24 @@ class Typical:
             )
         else:
             reason = ""
-        return Verdict(score, failed, reason)
+        return QualityResult(score, failed, reason)
 
 
-def find_typical(pictures: Sequence[np.ndarray], grid: Grid) -> Typical:
+def fit_quality_reference(pictures: Sequence[np.ndarray], grid: Grid) -> QualityReference:
     """Raises ``InputError`` if the scans, given as thumbnails, plainly do not line up."""
     median = np.median(pictures, axis=0)
     reference = Reference(median, grid)
-    likenesses = [reference.compare(picture) for picture in pictures]
-    correlations = np.array([similarity.correlation for similarity in likenesses])
+    similarities = [reference.compare(picture) for picture in pictures]
+    correlations = np.array([similarity.correlation for similarity in similarities])
     usual = float(np.median(correlations))
-    offset = float(np.median([similarity.offset_mm for similarity in likenesses]))
+    offset = float(np.median([similarity.offset_mm for similarity in similarities]))
     if not (usual >= _LINED_UP_CORRELATION and offset <= _LINED_UP_OFFSET_MM):
         raise InputError(
             f"The brains do not line up: a typical scan has a correlation of {usual:.2f} with the cohort's "
             f"median, and lies {min(offset, 99):.0f} mm or more from it. {_REMEDY}"
         )
     spread = 1.4826 * float(np.median(np.abs(correlations - usual)))
-    return Typical(median, grid, usual, max(spread, _LEAST_SPREAD))
+    return QualityReference(median, grid, usual, max(spread, _LEAST_SPREAD))
 
 
 def check_failures(failures: Sequence[Note], scans: Sequence[LabelledScan]) -> None:
@@ -101,7 +100,7 @@ def check_failures(failures: Sequence[Note], scans: Sequence[LabelledScan]) -> N
             failures,
             f"With {len(failures)} of {len(scans)} scans failing, the brains do not line up. {_REMEDY}",
         )
-    for diagnosis in DIAGNOSES:
+    for diagnosis in sorted({scan.diagnosis for scan in scans}):
         sources = {scan.source for scan in scans if scan.diagnosis == diagnosis}
         own = [note for note in failures if note.source in sources]
         if len(own) > max(_MOST_CLASS_FAILURES * len(sources), _FEW_FAILURES):

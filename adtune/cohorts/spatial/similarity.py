@@ -1,4 +1,4 @@
-"""How well a scan lines up with a reference, judged in about a millisecond from thumbnails."""
+"""How well a scan lines up with a reference, checked in about a millisecond from thumbnails."""
 
 from dataclasses import dataclass
 
@@ -53,7 +53,7 @@ class Reference:
         positions = np.indices(picture.shape).reshape(3, -1).T * spacing
         self._positions = np.column_stack([positions - positions.mean(axis=0), np.ones(len(positions))])
 
-        # A header may understate the voxel size, as an identity affine does. Offsets are judged as if the
+        # A header may understate the voxel size, as an identity affine does. Offsets are checked as if the
         # brain were life-sized, but being a voxel off on every axis is no worse than 4 mm.
         inside = positions[self._brain.ravel()]
         radius = np.linalg.norm(inside - inside.mean(axis=0), axis=1).mean()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from adtune.cohorts.records import CV, TEST, LabelledScan
 from adtune.errors import InputError
-from adtune.tasks import DEFAULT_FOLDS, DIAGNOSES
+from adtune.tasks import DEFAULT_FOLDS
 
 TEST_FRACTION = 0.2
 _SWAPS_PER_SUBJECT = 25
@@ -104,8 +104,8 @@ def missed_sizes(subjects: Sequence[LabelledScan], sides: Mapping[str, str], rul
     sizes = Counter(scan.diagnosis for scan in subjects)
     missed = ", ".join(
         f"{sealed[diagnosis]} {diagnosis} instead of {wanted}"
-        for diagnosis in DIAGNOSES
-        if sizes[diagnosis] and (wanted := rule.test_size(diagnosis, sizes[diagnosis])) != sealed[diagnosis]
+        for diagnosis, size in sorted(sizes.items())
+        if (wanted := rule.test_size(diagnosis, size)) != sealed[diagnosis]
     )
     return missed and f"That leaves a test set with {missed}."
 
@@ -115,7 +115,7 @@ def had_choice(
 ) -> bool:
     """Whether the seed mattered: of some class, newcomers went to both sides."""
     drawn = {(scan.diagnosis, sides[scan.subject]) for scan in subjects if scan.subject not in settled}
-    return any({(diagnosis, CV), (diagnosis, TEST)} <= drawn for diagnosis in DIAGNOSES)
+    return any((diagnosis, CV) in drawn for diagnosis, side in drawn if side == TEST)
 
 
 def draw_sides(
@@ -126,10 +126,8 @@ def draw_sides(
 ) -> dict[str, str]:
     random = np.random.default_rng(seed)
     sides = {}
-    for diagnosis in DIAGNOSES:
+    for diagnosis in sorted({scan.diagnosis for scan in subjects}):
         members = [scan for scan in subjects if scan.diagnosis == diagnosis]
-        if not members:
-            continue
         wanted = test_size(diagnosis, len(members))
         sealed = np.array([settled.get(scan.subject) == TEST for scan in members], dtype=np.int64)
         free = np.flatnonzero([scan.subject not in settled for scan in members])

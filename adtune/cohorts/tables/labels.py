@@ -8,6 +8,7 @@ from adtune.cohorts.tables.values import run_together, tidy_word
 from adtune.errors import InputError, suggestion
 from adtune.tasks import DIAGNOSES
 
+KNOWN_DIAGNOSES = f"{', '.join(DIAGNOSES[:-1])} or {DIAGNOSES[-1]}"
 _WORDS = {
     "AD": "ad dementia addementia alzheimer alzheimers alzheimerdisease alzheimersdisease alzheimersdementia "
     "probablead dementiaduetoad dementiaduetoalzheimersdisease",

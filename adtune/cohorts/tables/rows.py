@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from adtune.cohorts.records import Findings, Note
+from adtune.cohorts.records import Note, Notes
 from adtune.cohorts.tables import values
 from adtune.cohorts.tables.columns import plain
 from adtune.cohorts.tables.labels import diagnosis_of, known_codes
@@ -57,19 +57,19 @@ class Row:
         return self.table.source(self.number)
 
 
-def read_rows(table: Table, labels: Mapping[str, str], kept: set[str], findings: Findings) -> list[Row]:
+def read_rows(table: Table, labels: Mapping[str, str], kept: set[str], notes: Notes) -> list[Row]:
     """The rows that could be understood. ``kept`` are the plain headers of their ``cells``."""
     reader = _RowReader(table, labels, kept)
     rows = []
     for number, cells in table.rows:
         if reader.is_remark(cells):
-            findings.skip(table.source(number), "it is about no subject")
+            notes.skip(table.source(number), "it is about no subject")
             continue
         try:
             rows.append(reader.read(number, cells))
         except ValueError as error:
-            findings.problems.append(Note(table.source(number), str(error)))
-    findings.problems += _clashing_ids(rows)
+            notes.problems.append(Note(table.source(number), str(error)))
+    notes.problems += _clashing_ids(rows)
     return rows
 
 

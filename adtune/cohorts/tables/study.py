@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adtune.cohorts.matching.selection import Selection
-from adtune.cohorts.records import Findings, Note
+from adtune.cohorts.records import Note, Notes
 from adtune.cohorts.tables.columns import check_roles, plain
 from adtune.cohorts.tables.labels import check_labels, check_labels_occur
 from adtune.cohorts.tables.reading import Table, read_table
@@ -13,7 +13,7 @@ from adtune.cohorts.tables.values import same_value
 from adtune.errors import InputError, suggestion
 
 
-def read_study(paths: Sequence[Path], selection: Selection, findings: Findings) -> list[Row]:
+def read_study(paths: Sequence[Path], selection: Selection, notes: Notes) -> list[Row]:
     if not paths:
         raise InputError("Give at least one table.")
     check_roles(selection.columns)
@@ -25,12 +25,12 @@ def read_study(paths: Sequence[Path], selection: Selection, findings: Findings) 
     for table in tables:
         if not table.rows:
             raise InputError(f"{table.path} has a header but no rows.")
-        rows += read_rows(table, labels, set(map(plain, selection.where)), findings)
-    if not findings.problems:
+        rows += read_rows(table, labels, set(map(plain, selection.where)), notes)
+    if not notes.problems:
         _check_where(rows, selection)
         cells = {label.text for row in rows for label in (row.label, row.group) if label}
         check_labels_occur(selection.labels, cells)
-    findings.problems += _subjects_on_both_sides(rows)
+    notes.problems += _subjects_on_both_sides(rows)
     return rows
 
 

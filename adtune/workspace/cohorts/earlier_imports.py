@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from adtune.cohorts.records import ScanRecord, refuse
-from adtune.cohorts.spatial.grids import Grid
 from adtune.cohorts.splits.leakage import people_twice
 from adtune.errors import InputError
 from adtune.workspace.cohorts.galleries import load_gallery, make_gallery
@@ -13,7 +12,7 @@ from adtune.workspace.cohorts.store import StoredCohort
 def check_people(cohort: StoredCohort, scans: Sequence[ScanRecord]) -> None:
     """Refuse one person under two ids among ``scans``. No other scan is read."""
     if not cohort.checked:
-        gallery = make_gallery(cohort.workspace, scans, Grid(cohort.shape, cohort.affine))
+        gallery = make_gallery(cohort.workspace, scans, cohort.grid)
         remedy = (
             "A score on this cohort would be too high. Correct its table, import it into a new workspace, "
             "and search again. If these are different people, repeat the import here with --distinct ID."

@@ -17,9 +17,9 @@ from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.records import ScanRecord
 from adtune.cohorts.spatial.grids import Grid
-from adtune.workspace.arrays import read_arrays
+from adtune.workspace.arrays import read_arrays, write_arrays
 from adtune.workspace.cohorts.store import StoredCohort, read_volume
-from adtune.workspace.files import DamagedFile, reading, replacing
+from adtune.workspace.files import DamagedFile, reading
 from adtune.workspace.root import Workspace
 
 log = logging.getLogger(__name__)
@@ -43,14 +43,9 @@ def make_gallery(
 
 
 def save_gallery(cohort: StoredCohort, gallery: Gallery) -> None:
-    with replacing(_file(cohort)) as partial:
-        np.savez(
-            partial,
-            median=gallery.median.volume,
-            affine=gallery.median.grid.affine,
-            descriptors=gallery.descriptors,
-            digests=[scan.digest for scan in cohort.scans],
-        )
+    median = {"median": gallery.median.volume, "affine": gallery.median.grid.affine}
+    digests = np.array([scan.digest for scan in cohort.scans])
+    write_arrays(_file(cohort), median | {"descriptors": gallery.descriptors, "digests": digests})
 
 
 def load_gallery(cohort: StoredCohort, *, keep: bool = True) -> Gallery | None:
@@ -61,7 +56,7 @@ def load_gallery(cohort: StoredCohort, *, keep: bool = True) -> Gallery | None:
     if cached := _cached(cohort):
         return cached
     try:
-        gallery = make_gallery(cohort.workspace, cohort.scans, Grid(cohort.shape, cohort.affine))
+        gallery = make_gallery(cohort.workspace, cohort.scans, cohort.grid)
     except DamagedFile as error:
         log.warning("%s Until then, smoothed or turned copies of that cohort's scans go unrecognised.", error)
         return None

@@ -1,16 +1,15 @@
-"""The steps of an import: check every file, choose a recipe, prepare, judge, split and store."""
+"""The steps of an import: check every file, choose a recipe, prepare, check quality, split and store."""
 
 import logging
 import os
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from adtune.cohorts.matching.collection import Collection
-from adtune.cohorts.parallel import for_each
+from adtune.cohorts.parallel import for_each, try_each
 from adtune.cohorts.preparation.given_images import (
     GivenImage,
     check_files,
@@ -20,14 +19,18 @@ from adtune.cohorts.preparation.given_images import (
 from adtune.cohorts.preparation.new_scans import Preparation
 from adtune.cohorts.preparation.planning import PreparationOptions, choose_recipe, describe
 from adtune.cohorts.preparation.steps import BLANK, RESAMPLE, UNORIENTED, Recipe
-from adtune.cohorts.quality.checks import Typical, Verdict, check_failures, find_typical
+from adtune.cohorts.quality.checks import (
+    QualityReference,
+    QualityResult,
+    check_failures,
+    fit_quality_reference,
+)
 from adtune.cohorts.records import (
     CV,
     TEST,
     LabelledScan,
     Note,
     Scan,
-    ScanError,
     ScanRecord,
     first_scans,
     refuse,
@@ -47,7 +50,7 @@ from adtune.workspace.root import Workspace
 
 log = logging.getLogger(__name__)
 
-_TYPICAL_FROM = 200
+_REFERENCE_SCANS = 200
 _ASSUMABLE = f"{UNORIENTED} Or accept its format's usual orientation with --assume-orientation."
 _SKIPPABLE = "To go on without the files that cannot be read, add --skip-unreadable."
 _DISTINCT = "If you know that a subject is not the person they resemble, add --distinct ID."
@@ -55,8 +58,6 @@ _ASSUMED = (
     "%d scans have no orientation in their headers. They are taken as stored from right to left, which is "
     "usual for their format. If they are not, left and right are swapped in maps and pictures."
 )
-
-Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,18 +88,18 @@ def plan_import(
     skip_unreadable: bool,
 ) -> ImportPlan:
     """Raises one error with every problem that can be seen before the scans are aligned."""
-    surveys, unreadable = _attempt(
-        lambda path: cache.survey(path, options.window), collection.scans, "Reading"
+    infos, unreadable = try_each(
+        lambda scan: cache.inspect(Path(scan.source), options.window), collection.scans, "Reading"
     )
-    blank = [Note(scan.source, BLANK) for scan, survey in surveys if survey.blank]
-    usable = [(scan, survey) for scan, survey in surveys if not survey.blank]
+    blank = [Note(scan.source, BLANK) for scan, info in infos if info.blank]
+    usable = [(scan, info) for scan, info in infos if not info.blank]
     problems = [*collection.problems, *([] if skip_unreadable else unreadable)]
     if not usable:
         refuse([*problems, *unreadable, *blank])
     scans = [scan for scan, _ in usable]
-    views = np.array([survey.view for _, survey in usable])[:, None]
+    views = np.array([info.view for _, info in usable])[:, None]
     problems += find_copies(scans, views)[1] + settled_sides(scans, views, history)[1]
-    unoriented = [Note(scan.source, _ASSUMABLE) for scan, survey in usable if not survey.oriented]
+    unoriented = [Note(scan.source, _ASSUMABLE) for scan, info in usable if not info.oriented]
     # If every scan is mirrored alike, no score changes. If only some are, it would.
     if unoriented and (options.assume_orientation or len(unoriented) == len(usable)):
         options = replace(options, assume_orientation=True)
@@ -113,7 +114,7 @@ def plan_import(
         image.check_views(history.signatures[:, :1], [scan.source for scan in history.scans])
     recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], options)
     log.info(describe(recipe))
-    synthetic = collection.synthetic or any(survey.synthetic for _, survey in usable)
+    synthetic = collection.synthetic or any(info.synthetic for _, info in usable)
     return ImportPlan(
         scans, views, recipe, synthetic, [*collection.skipped, *unreadable, *blank], blank, given
     )
@@ -142,23 +143,28 @@ def carry_out(
     earlier: Sequence[StoredCohort],
     distinct: Set[str],
 ) -> StoredCohort:
-    """Prepare and judge the planned scans, split those that pass, and make them the current cohort.
+    """Prepare and check the planned scans, split those that pass, and make them the current cohort.
 
     ``history`` is of the ``earlier`` cohorts. ``distinct`` are keys of subjects that only look like others.
     """
     recipe = plan.recipe
     _check_given_against(earlier, plan.given)
-    stored, failed = _attempt(lambda path: cache.prepare(path, recipe), plan.scans, "Preparing")
+    stored, failed = try_each(lambda scan: cache.prepare(Path(scan.source), recipe), plan.scans, "Preparing")
     _report_work(plan, [each for _, each in stored], len(cache.prepared))
     check_failures(failed, plan.scans)
 
-    judge = _Judge(cache.workspace, recipe.grid)
-    typical = judge.typical_of([each.digest for _, each in stored])
-    judged = judge.verdicts(stored, typical)
-    failed += [Note(record.source, verdict.reason) for record, verdict in judged if verdict.failed]
+    reference = _quality_reference(cache.workspace, [each.digest for _, each in stored], recipe.grid)
+
+    def check(pair: tuple[LabelledScan, StoredScan]) -> tuple[ScanRecord, QualityResult]:
+        scan, prepared = pair
+        quality = reference.check(thumbnail(read_volume(cache.workspace, prepared.digest), recipe.grid))
+        return ScanRecord(**asdict(scan), digest=prepared.digest, quality=quality.score), quality
+
+    checked = for_each(check, stored, "Checking")
+    failed += [Note(record.source, quality.reason) for record, quality in checked if quality.failed]
     check_failures(failed, plan.scans)
-    passed = {record: verdict for record, verdict in judged if not verdict.failed}
-    doubtful = [Note(record.source, verdict.reason) for record, verdict in passed.items() if verdict.reason]
+    passed = {record: quality for record, quality in checked if not quality.failed}
+    doubtful = [Note(record.source, quality.reason) for record, quality in passed.items() if quality.reason]
 
     signature_of = {each.digest: each.signature for _, each in stored}
     scans = list(passed)
@@ -173,16 +179,16 @@ def carry_out(
         workspace=cache.workspace,
         fingerprint=fingerprint_of(records, recipe.digest, plan.synthetic),
         synthetic=plan.synthetic,
-        shape=recipe.grid.shape,
-        affine=recipe.grid.affine,
+        grid=recipe.grid,
         scans=tuple(records),
-        rejected=tuple(replace(record, split="") for record, verdict in judged if verdict.failed),
+        rejected=tuple(replace(record, split="") for record, quality in checked if quality.failed),
         skipped=(*plan.skipped, *failed, *repeats),
         flagged=(*plan.flagged, *failed, *doubtful),
     )
     # The preparation travels with every model, so the test set has no part in it.
-    unsealed = [record.digest for record in records if record.split == CV]
-    preparation = Preparation(recipe, judge.typical_of(unsealed) if unsealed else typical)
+    if unsealed := [record.digest for record in records if record.split == CV]:
+        reference = _quality_reference(cache.workspace, unsealed, recipe.grid)
+    preparation = Preparation(recipe, reference)
     sealed = [(scans[index].subject, known.subject) for index, known in same.earlier if known.split == TEST]
     record_aliases(cache.workspace, sealed)
     save_cohort(cohort, preparation, np.array([signature_of[record.digest] for record in records]))
@@ -198,29 +204,10 @@ def _check_given_against(earlier: Sequence[StoredCohort], given: Sequence[GivenI
                 image.check_people(gallery, [scan.source for scan in cohort.scans])
 
 
-@dataclass(frozen=True)
-class _Judge:
-    """Quality control of stored volumes, which are read one at a time."""
-
-    workspace: Workspace
-    grid: Grid
-
-    def picture(self, digest: str) -> np.ndarray:
-        return thumbnail(read_volume(self.workspace, digest), self.grid)
-
-    def typical_of(self, digests: Sequence[str]) -> Typical:
-        # Digests are as good as random, so the lowest ones are a fair sample.
-        return find_typical([self.picture(digest) for digest in sorted(digests)[:_TYPICAL_FROM]], self.grid)
-
-    def verdicts(
-        self, stored: Sequence[tuple[LabelledScan, StoredScan]], typical: Typical
-    ) -> list[tuple[ScanRecord, Verdict]]:
-        def judge(pair: tuple[LabelledScan, StoredScan]) -> tuple[ScanRecord, Verdict]:
-            scan, prepared = pair
-            verdict = typical.judge(self.picture(prepared.digest))
-            return ScanRecord(**asdict(scan), digest=prepared.digest, quality=verdict.score), verdict
-
-        return for_each(judge, stored, "Checking")
+def _quality_reference(workspace: Workspace, digests: Sequence[str], grid: Grid) -> QualityReference:
+    # Digests are as good as random, so the lowest ones are a fair sample.
+    sample = sorted(digests)[:_REFERENCE_SCANS]
+    return fit_quality_reference([thumbnail(read_volume(workspace, digest), grid) for digest in sample], grid)
 
 
 def split_scans(
@@ -230,8 +217,8 @@ def split_scans(
     repeats, copies = find_copies(scans, signatures)
     twice = people_twice(scans, same.within, copies)
     settled, conflicts = settled_sides(scans, signatures, history, same.earlier)
-    by_likeness = twice or (conflicts and conflicts != settled_sides(scans, signatures, history)[1])
-    refuse(copies + twice + conflicts, _DISTINCT if by_likeness else "")
+    by_similarity = twice or (conflicts and conflicts != settled_sides(scans, signatures, history)[1])
+    refuse(copies + twice + conflicts, _DISTINCT if by_similarity else "")
     sides = draw_test_set(list(first_scans(scans).values()), settled, rule)
     if history.scans and settled:
         log.info("%d subjects keep their side of the test line.", len(settled))
@@ -239,22 +226,6 @@ def split_scans(
         replace(scan, split=sides[scan.subject]) for index, scan in enumerate(scans) if index not in repeats
     ]
     return kept, list(repeats.values())
-
-
-def _attempt(
-    work: Callable[[Path], Outcome], scans: Sequence[LabelledScan], description: str
-) -> tuple[list[tuple[LabelledScan, Outcome]], list[Note]]:
-    """The scans that ``work`` succeeded on, with its results, and notes on the others."""
-
-    def attempt(scan: LabelledScan) -> Outcome | Note:
-        try:
-            return work(Path(scan.source))
-        except ScanError as error:
-            return error.note
-
-    outcomes = for_each(attempt, scans, description)
-    done = [(scan, each) for scan, each in zip(scans, outcomes, strict=True) if not isinstance(each, Note)]
-    return done, [each for each in outcomes if isinstance(each, Note)]
 
 
 def _report_work(plan: ImportPlan, stored: Sequence[StoredScan], fresh: int) -> None:

@@ -13,19 +13,21 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from adtune.cohorts.identity.duplicates import SIGNATURE_SHAPE
 from adtune.cohorts.records import CV, TEST, Note, ScanRecord, TaskCohort, task_cohort
+from adtune.cohorts.spatial.grids import Grid
 from adtune.cohorts.splits.leakage import History
 from adtune.cohorts.tables.subject_ids import ADNI_ID, subject_key
 from adtune.tasks import DIAGNOSES, Task
-from adtune.workspace.arrays import read_array, read_arrays
+from adtune.workspace.arrays import read_array, read_arrays, write_array
 from adtune.workspace.cohorts.index import (
     all_fingerprints,
     cohorts_folder,
@@ -33,7 +35,7 @@ from adtune.workspace.cohorts.index import (
     make_current,
     opened_subjects,
 )
-from adtune.workspace.files import DamagedFile, read_json, reading, replacing, write_json
+from adtune.workspace.files import DamagedFile, read_json, reading, write_json
 from adtune.workspace.root import Workspace
 
 if TYPE_CHECKING:
@@ -42,7 +44,8 @@ if TYPE_CHECKING:
 _REPEAT = "Restore it from a backup, or repeat the import that made it, with the same tables and options."
 _START_ANEW = "Failing that, import into a new workspace."
 
-Record = TypeVar("Record", ScanRecord, Note)
+_SCANS, _NOTES = TypeAdapter(tuple[ScanRecord, ...]), TypeAdapter(tuple[Note, ...])
+_LISTS: dict[str, TypeAdapter] = {"scans": _SCANS, "rejected": _SCANS, "skipped": _NOTES, "flagged": _NOTES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +55,7 @@ class StoredCohort:
     workspace: Workspace
     fingerprint: str
     synthetic: bool
-    shape: tuple[int, ...]
-    affine: np.ndarray
+    grid: Grid
     scans: tuple[ScanRecord, ...]
     rejected: tuple[ScanRecord, ...]
     skipped: tuple[Note, ...]
@@ -63,6 +65,10 @@ class StoredCohort:
     @property
     def folder(self) -> Path:
         return cohorts_folder(self.workspace) / self.fingerprint
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.grid.shape
 
     @property
     def adni(self) -> bool:
@@ -78,9 +84,8 @@ class StoredCohort:
             _require("typical" in read_arrays(arrays))
         with reading(self.folder / "preparation.json", _REPEAT):
             preparation = Preparation.load(self.folder)
-            _require(
-                preparation.grid.shape == self.shape and np.array_equal(preparation.grid.affine, self.affine)
-            )
+            _require(preparation.grid.shape == self.shape)
+            _require(np.array_equal(preparation.grid.affine, self.grid.affine))
             _require(np.isfinite([preparation.typical.correlation, preparation.typical.spread]).all())
             describe(preparation.recipe)
         return preparation
@@ -138,25 +143,13 @@ def load_cohort(workspace: Workspace, fingerprint: str | None = None) -> StoredC
             workspace=workspace,
             fingerprint=fingerprint,
             synthetic=content["synthetic"],
-            shape=tuple(map(int, content["shape"])),
-            affine=np.array(content["affine"], dtype=float).reshape(4, 4),
-            scans=_records(ScanRecord, content["scans"]),
-            rejected=_records(ScanRecord, content["rejected"]),
-            skipped=_records(Note, content["skipped"]),
-            flagged=_records(Note, content["flagged"]),
+            grid=Grid(tuple(map(int, content["shape"])), np.array(content["affine"], float).reshape(4, 4)),
             checked=content.get("checked", False),
+            **{name: adapter.validate_python(content[name]) for name, adapter in _LISTS.items()},
         )
         _require(cohort.scans and len(cohort.shape) == 3 and isinstance(cohort.synthetic, bool))
         _require(all(scan.split in (CV, TEST) and scan.diagnosis in DIAGNOSES for scan in cohort.scans))
     return cohort
-
-
-def _records(kind: type[Record], stored: Any) -> tuple[Record, ...]:
-    records = tuple(kind(**each) for each in stored)
-    for field in fields(kind):
-        expected: Any = field.type
-        _require(all(isinstance(getattr(record, field.name), expected) for record in records))
-    return records
 
 
 def check_cohorts(workspace: Workspace) -> tuple[list[StoredCohort], dict[str, DamagedFile]]:
@@ -220,11 +213,8 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
         "synthetic": cohort.synthetic,
         "checked": cohort.checked,
         "shape": cohort.shape,
-        "affine": cohort.affine.tolist(),
-        **{
-            name: list(map(asdict, getattr(cohort, name)))
-            for name in ("scans", "rejected", "skipped", "flagged")
-        },
+        "affine": cohort.grid.affine.tolist(),
+        **{name: list(map(asdict, getattr(cohort, name))) for name in _LISTS},
     }
     # Now, while the files' times still show which folders a crash has left.
     cohort.workspace.record_cohorts(all_fingerprints(cohort.workspace))
@@ -233,8 +223,7 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
         partial = Path(scratch, "cohort")
         partial.mkdir(mode=0o700)
         preparation.save(partial)
-        with replacing(partial / "signatures.npy") as file:
-            np.save(file, signatures)
+        write_array(partial / "signatures.npy", signatures)
         write_json(partial / "cohort.json", content)
         if cohort.folder.exists():
             # Models share a stored preparation, so a whole one stays as it is.

@@ -12,12 +12,12 @@ searches/NAME/search.json               the SearchRecord, with its task by name
               links.json                where the running search can be watched
 """
 
-import io
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -25,8 +25,8 @@ from pydantic import TypeAdapter
 
 from adtune.errors import InputError, suggestion
 from adtune.tasks import TASKS, Task
-from adtune.workspace.arrays import read_array
-from adtune.workspace.files import RESTORE, DamagedFile, read_json, reading, replacing, write_json
+from adtune.workspace.arrays import read_array, write_array
+from adtune.workspace.files import RESTORE, DamagedFile, read_json, reading, write_json
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.records import Links, Params, SearchRecord, TrialRecord, leading_trial
 from adtune.workspace.searches.rescoring import rescored
@@ -44,6 +44,7 @@ class Ledger:
         self.search = _read_search(folder)
         self._read: dict[int, TrialRecord] = {}
         self._pooled: set[int] = set()
+        self._tests: dict[tuple[Path, int, int], dict[str, Any]] = {}
 
     def trial_numbers(self) -> list[int]:
         """Of the trials that have ended. Numbers start at 1."""
@@ -80,6 +81,11 @@ class Ledger:
         stored = set(_numbers(self.folder / "trials", ".safetensors"))
         return leading_trial([trial for trial in trials if trial.number in stored]) or leading_trial(trials)
 
+    def best_without_weights(self, trials: list[TrialRecord]) -> TrialRecord | None:
+        """The best of ``trials``, if it outscores the winner: see ``winner`` for how that comes about."""
+        best, winner = leading_trial(trials), self.winner(trials)
+        return best if best and winner and best.score != winner.score else None
+
     def predictions(self, number: int) -> np.ndarray:
         """Out-of-fold probabilities, (epochs, subjects, classes), of a complete or pruned trial."""
         with reading(self._ended(number, ".npy"), _RERUN):
@@ -98,19 +104,27 @@ class Ledger:
     def external_test_file(self, number: int, cohort: str) -> Path:
         return self.folder / "external" / f"trial-{number}-{cohort}.json"
 
-    def final_test_files(self) -> list[Path]:
-        """adtune 0.2.0 kept only the latest result, as final_test.json."""
-        return [*self.folder.glob("final_test.json"), *sorted(self.folder.glob("tests/trial-*.json"))]
+    def stored_tests(self, *, external: bool) -> dict[Path, dict[str, Any]]:
+        """The content of each result on other cohorts, or else on the sealed test set, the latest last.
 
-    def external_test_files(self) -> list[Path]:
-        return sorted(self.folder.glob("external/trial-*.json"))
+        adtune 0.2.0 kept only its latest result, as final_test.json, without a time or predictions.
+        """
+        patterns = ["external/trial-*.json"] if external else ["final_test.json", "tests/trial-*.json"]
+        tests = {file: self._test(file) for each in patterns for file in sorted(self.folder.glob(each))}
+        return dict(sorted(tests.items(), key=lambda test: test[1]["time"]))
 
     def tested_trials(self) -> set[int]:
-        numbers = set()
-        for file in (*self.final_test_files(), *self.external_test_files()):
-            with reading(file):
-                numbers.add(read_json(file)["trial"])
-        return numbers
+        tests = self.stored_tests(external=False) | self.stored_tests(external=True)
+        return {test["trial"] for test in tests.values()}
+
+    def last_tested(self, *, externally: bool = True) -> int | None:
+        """The trial that was last scored on the test set, or failing that on another cohort."""
+        tests = (self.stored_tests(external=True) if externally else {}) | self.stored_tests(external=False)
+        for test in reversed(tests.values()):
+            # adtune 0.2.0 deleted a tested model once another trial led.
+            if test.get("predictions") or self.weights_file(test["trial"]).exists():
+                return test["trial"]
+        return None
 
     def unfinished(self) -> dict[int, Params]:
         """The settings of the trials that have started and not ended."""
@@ -150,7 +164,7 @@ class Ledger:
         if weights is not None:
             save_arrays(self.weights_file(record.number), weights)
         if predictions is not None:
-            _save_array(self._ended(record.number, ".npy"), predictions.astype(np.float32))
+            write_array(self._ended(record.number, ".npy"), predictions.astype(np.float32))
         write_json(self._ended(record.number, ".json"), asdict(record) | {_WITHIN_FOLDS: True})
         self._read.pop(record.number, None)
         self._pooled.discard(record.number)
@@ -163,7 +177,7 @@ class Ledger:
             return read_array(self._nested()) if self._nested().exists() else None
 
     def save_nested_predictions(self, predictions: np.ndarray) -> None:
-        _save_array(self._nested(), predictions)
+        write_array(self._nested(), predictions)
 
     def drop_weights(self, *, keeping: TrialRecord | None) -> None:
         """Remove all weights but this trial's and the tested trials'."""
@@ -201,6 +215,16 @@ class Ledger:
     def publish_links(self, links: Links) -> None:
         write_json(self.folder / "links.json", asdict(links))
 
+    def _test(self, file: Path) -> dict[str, Any]:
+        """A file is parsed again only if it has been replaced."""
+        with reading(file):
+            status = file.stat()
+            if (key := (file, status.st_ino, status.st_mtime_ns)) not in self._tests:
+                content = read_json(file)
+                checked = {"trial": int(content["trial"]), "time": float(content.get("time", 0))}
+                self._tests[key] = content | checked
+        return self._tests[key]
+
     def _nested(self) -> Path:
         return self.folder / "nested" / f"{self.search.trials}-trials.npy"
 
@@ -222,13 +246,6 @@ def _read_search(folder: Path) -> SearchRecord:
                 task = _TASK.validate_json((folder / "task.json").read_bytes())
         content["task"] = task
         return SearchRecord(**content)
-
-
-def _save_array(path: Path, array: np.ndarray) -> None:
-    content = io.BytesIO()  # NumPy's own writing to a file does not say that the disk is full.
-    np.save(content, array)
-    with replacing(path) as partial:
-        partial.write_bytes(content.getbuffer())
 
 
 def _numbers(folder: Path, suffix: str) -> list[int]:
