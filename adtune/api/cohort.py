@@ -38,7 +38,7 @@ def cohort(*, sheet_scans: int = SHEET_SCANS, workspace: PathLike | None = None)
 def summarise_cohort(stored: StoredCohort) -> CohortSummary:
     summary = summarise_scans(
         stored.scans,
-        stored.preparation.recipe,
+        stored.preparation,
         synthetic=stored.synthetic,
         skipped=stored.skipped,
         flagged=stored.flagged,

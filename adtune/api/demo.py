@@ -12,8 +12,8 @@ from adtune.api.phantom import phantom
 from adtune.api.report import report
 from adtune.api.search import search
 from adtune.api.status import SearchStatus
-from adtune.cohorts.phantom.files import REGIONS
 from adtune.cohorts.phantom.generator import Phantom
+from adtune.cohorts.phantom.writer import REGIONS
 from adtune.cohorts.spatial.grids import STANDARD_VOXEL_MM, standard_grid
 from adtune.errors import InputError
 from adtune.evaluation.final_test import Evaluation

@@ -10,9 +10,8 @@ from adtune.cohorts.matching.selection import MAX_DAYS, Selection, selection_of
 from adtune.errors import InputError
 from adtune.evaluation.external import validate_externally
 from adtune.evaluation.final_test import run_final_tests
-from adtune.evaluation.kept_tests import Evaluation, last_tested
-from adtune.inference.model import load_model
-from adtune.inference.prediction import warn_if_relabelled
+from adtune.evaluation.kept_tests import Evaluation
+from adtune.inference.model import model_in_use
 from adtune.tracking.mlflow.destination import destination_of
 from adtune.tracking.mlflow.mirror import publish
 from adtune.tracking.mlflow.registration import model_uri
@@ -86,10 +85,7 @@ def evaluate(
     if on is not None:
         collection = collect([on] if isinstance(on, str | os.PathLike) else on, images, selection)
         with evaluating(ledger):
-            model = load_model(
-                home, ledger, last_tested(ledger, externally=False) if trial is None else trial
-            )
-            warn_if_relabelled(home, ledger)
+            model = model_in_use(home, ledger, trial, externally=False)
             evaluation = validate_externally(
                 home, ledger, model, collection, skip_unusable=skip_unusable, deliver=deliver
             )

@@ -7,10 +7,9 @@ from pathlib import Path
 import nibabel
 
 from adtune.cohorts.io.discovery import stem
-from adtune.cohorts.preparation.new_scans import prepare_scan
 from adtune.errors import InputError
-from adtune.evaluation.results import ModelName
 from adtune.inference.model import Prediction
+from adtune.inference.model_name import ModelName
 from adtune.inference.prediction import Predictor, list_scans, open_predictor
 from adtune.inference.relevance import RelevanceMaps, mean_relevance, relevance
 from adtune.outputs import Outputs, check_folder, writing
@@ -82,7 +81,7 @@ def explain(
     folder = Path(out or f"relevance-{Path(card.search).name}").expanduser()
     check_folder(folder, "--out")
     mean = None
-    with predictor.opening.unless_it_fails(), writing(force=force) as outputs:
+    with predictor.opening.rollback_on_error(), writing(force=force) as outputs:
         if predictor.ledger is not None:
             maps = mean_relevance(predictor.workspace, predictor.ledger, predictor.model)
             mean = _write_mean(outputs, maps, folder)
@@ -103,8 +102,8 @@ def _explain_scan(
     predictor: Predictor, outputs: Outputs, path: Path, folder: Path, name: str
 ) -> ScanExplanation:
     model = predictor.model
-    scan = prepare_scan(path, model.preparation)
-    [prediction] = predictor.marked([model.prediction(path, scan.volume)], [predictor.probe(scan)])
+    scan = model.preparation.prepare(path)
+    [prediction] = predictor.marked([model.prediction(path, scan.volume)], [predictor.query(scan)])
     values = relevance(model, scan.volume, model.classes.index(prediction.label))
     synthetic = model.card.synthetic or scan.synthetic
     drawn = RelevanceMaps((prediction.label,), values[None], scan.volume, 1, scan.grid, synthetic)

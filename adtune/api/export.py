@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adtune.errors import InputError
-from adtune.evaluation.results import ModelName
 from adtune.inference.model import MODEL_FILES, Model, model_in_use
-from adtune.inference.prediction import warn_if_relabelled
+from adtune.inference.model_name import ModelName
 from adtune.outputs import check_folder, writing
-from adtune.workspace.cohorts.earlier_imports import check_template
-from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import PathLike, open_workspace
 from adtune.workspace.searches.ledger import open_ledger
 
@@ -58,8 +55,6 @@ def export(
     home = open_workspace(workspace)
     ledger = open_ledger(home, search)
     model = model_in_use(home, ledger, trial)
-    warn_if_relabelled(home, ledger)
-    check_template(load_cohort(home, ledger.search.cohort))
     folder = Path(out).expanduser().resolve()
     check_folder(folder, "FOLDER")
     # A model is shared as a whole folder, with whatever else lies in it.

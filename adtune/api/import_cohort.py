@@ -9,9 +9,10 @@ from pathlib import Path
 from adtune.api.cohort import summarise_cohort
 from adtune.cohorts.io.frames import parse_window
 from adtune.cohorts.io.scans import is_dynamic
-from adtune.cohorts.matching.collection import gather
+from adtune.cohorts.matching.collection import collect
 from adtune.cohorts.matching.selection import MAX_DAYS, selection_of
-from adtune.cohorts.preparation.planning import AUTO, BRAIN, PreparationOptions
+from adtune.cohorts.preparation.planning import AUTO, PreparationOptions
+from adtune.cohorts.preparation.steps import BRAIN
 from adtune.cohorts.records import first_scans
 from adtune.cohorts.splits.assignment import SplitRule, draw_test_set
 from adtune.cohorts.splits.leakage import History, SamePeople
@@ -22,10 +23,10 @@ from adtune.evaluation.confounding import cohort_warnings
 from adtune.workspace.cohorts.changes import changes_to, planned_changes, replaced_cohort
 from adtune.workspace.cohorts.importing import (
     ImportPlan,
-    carry_out,
     check_dry_run,
     distinct_keys,
     plan_import,
+    run_import,
     split_scans,
 )
 from adtune.workspace.cohorts.scan_cache import ScanCache, importing
@@ -107,7 +108,8 @@ def import_cohort(
     )
     rule = SplitRule(test_fraction, cv_per_class, seed or 0)
     home = find_workspace(workspace, to_import=True)
-    collection = gather([tables] if isinstance(tables, str | os.PathLike) else tables, images, selection)
+    paths = [tables] if isinstance(tables, str | os.PathLike) else tables
+    collection = collect(paths, images, selection, keep_problems=True)
 
     with nullcontext(ScanCache(home, writable=False)) if dry_run else importing(home) as cache:
         earlier, lost = check_cohorts(home)
@@ -127,9 +129,11 @@ def import_cohort(
         # An impossible split is refused now, and not after hours of registration.
         listed = {scan.subject: scan.split for scan in plan.scans if scan.split}
         draw_test_set(list(first_scans(plan.scans).values()), listed, rule)
-        stored = carry_out(plan, rule, history, cache, earlier, lookalikes)
+        stored = run_import(plan, rule, history, cache, earlier, lookalikes)
         note_missed_size(stored.scans, rule)
-        changes = changes_to(before, stored.scans, plan.recipe, synthetic=plan.synthetic) if before else None
+        changes = (
+            changes_to(before, stored.scans, plan.preparation, synthetic=plan.synthetic) if before else None
+        )
         return replace(summarise_cohort(stored), changes=changes)
 
 
@@ -139,7 +143,11 @@ def _dry_run(
     scans, repeats = split_scans(plan.scans, plan.views, rule, history, SamePeople())
     note_missed_size(scans, rule)
     summary = summarise_scans(
-        scans, plan.recipe, synthetic=plan.synthetic, skipped=[*plan.skipped, *repeats], flagged=plan.flagged
+        scans,
+        plan.preparation,
+        synthetic=plan.synthetic,
+        skipped=[*plan.skipped, *repeats],
+        flagged=plan.flagged,
     )
     changes = planned_changes(before, scans, plan) if before else None
     return replace(summary, confounding=cohort_warnings(scans), changes=changes)
@@ -148,14 +156,14 @@ def _dry_run(
 def _check_preparation_options(
     plan: ImportPlan, options: PreparationOptions, before: StoredCohort | None
 ) -> None:
-    if options.template and not plan.recipe.template:
+    if options.template and not plan.preparation.template:
         raise InputError(
             f"--template {options.template} has no effect, since the scans do not fit it and stay on their "
             "own grid. Drop it, or give --align register if they show the whole brain."
         )
     # Dropping frames that the cohort was prepared with would give another cohort, and strand its searches.
     with suppress(DamagedFile):
-        if before and before.preparation.recipe.window == options.window:
+        if before and before.preparation.window == options.window:
             return
     if options.window and not any(is_dynamic(Path(scan.source)) for scan in plan.scans):
         raise InputError("--frames has no effect, since no scan has several time frames. Drop it.")

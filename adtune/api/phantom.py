@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from adtune.cohorts.phantom.files import REGIONS, write_phantom
 from adtune.cohorts.phantom.generator import PAPERS_COUNTS, Phantom
+from adtune.cohorts.phantom.writer import REGIONS, write_phantom
 from adtune.cohorts.spatial.grids import STANDARD_VOXEL_MM
 from adtune.tasks import DIAGNOSES, TASKS
 from adtune.workspace.root import PathLike

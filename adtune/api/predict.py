@@ -8,11 +8,11 @@ from adtune.api.csv_output import CsvOutput
 from adtune.cohorts.preparation.steps import PreparedScan
 from adtune.cohorts.records import Note
 from adtune.errors import InputError
-from adtune.evaluation.results import ModelName
 from adtune.inference.model import Prediction
+from adtune.inference.model_name import ModelName
 from adtune.inference.prediction import apply_to_files, list_scans, open_predictor
 from adtune.workspace.root import PathLike
-from adtune.workspace.sketches import Probe
+from adtune.workspace.sketches import ScanQuery
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ def predict(
     header = ("path", "label", *card.classes, "trained_on", "sealed", "synthetic", "search", "trial")
     table = CsvOutput(csv, header, force=force)
 
-    def work(path: Path, scan: PreparedScan) -> tuple[Prediction, Probe, bool]:
-        return predictor.model.prediction(path, scan.volume), predictor.probe(scan), scan.synthetic
+    def work(path: Path, scan: PreparedScan) -> tuple[Prediction, ScanQuery, bool]:
+        return predictor.model.prediction(path, scan.volume), predictor.query(scan), scan.synthetic
 
     done, skipped = apply_to_files(predictor.model, work, paths, skip_unusable=skip_unusable)
-    bare, probes, phantoms = zip(*done.values(), strict=True)
+    bare, queries, phantoms = zip(*done.values(), strict=True)
     synthetic = card.synthetic or any(phantoms)
-    with predictor.opening.unless_it_fails():
-        predictions = predictor.marked(bare, probes)
+    with predictor.opening.rollback_on_error():
+        predictions = predictor.marked(bare, queries)
         about = (synthetic, card.search, card.trial)
         table.write(
             (each.path, each.label, *each.probabilities.values(), each.trained_on, each.sealed, *about)

@@ -80,10 +80,10 @@ def write_report(workspace: Workspace, ledger: Ledger) -> None:
 
 def _write_in_workspace(workspace: Workspace, ledger: Ledger) -> tuple[str, dict[str, str]]:
     """Returns the page, and each of its figures as SVG."""
-    from adtune.reporting.content import gather
+    from adtune.reporting.content import load_content
     from adtune.reporting.page import build_page
 
-    page = build_page(gather(workspace, ledger))
+    page = build_page(load_content(workspace, ledger))
     with replacing(report_file(ledger)) as partial:
         partial.write_text(page.html, encoding="utf-8")
     return page.html, page.figures

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from adtune.cohorts.changes import Changes
-from adtune.cohorts.preparation.planning import describe
-from adtune.cohorts.preparation.steps import Recipe
+from adtune.cohorts.preparation.steps import Preparation
 from adtune.cohorts.records import CV, TEST, LabelledScan, Note, first_scans
 from adtune.tasks import DIAGNOSES
 
@@ -53,7 +52,7 @@ class CohortSummary:
 
 def summarise_scans(
     scans: Sequence[LabelledScan],
-    recipe: Recipe,
+    preparation: Preparation,
     *,
     synthetic: bool,
     skipped: Sequence[Note],
@@ -74,9 +73,9 @@ def summarise_scans(
         flagged=list(flagged),
         groups=[_group(members) for members in groups if members],
         synthetic=synthetic,
-        shape=recipe.grid.shape,
-        alignment=recipe.alignment,
-        preparation=describe(recipe),
+        shape=preparation.grid.shape,
+        alignment=preparation.alignment,
+        preparation=preparation.describe(),
     )
 
 

@@ -21,7 +21,7 @@ from adtune.inference.prediction import Predictor, apply_to_files
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.records import SearchRecord
-from adtune.workspace.sketches import Probe, descriptors_of
+from adtune.workspace.sketches import ScanQuery, descriptors_of
 
 
 def validate_externally(
@@ -42,16 +42,16 @@ def validate_externally(
     _check_subjects(listed, search)
     predictor = Predictor.of(model, workspace, ledger, "evaluate --on")
 
-    def work(_: Path, scan: PreparedScan) -> tuple[ScoredScan, Probe, bool]:
-        return score_scan(model, scan.volume), predictor.probe(scan), scan.synthetic
+    def work(_: Path, scan: PreparedScan) -> tuple[ScoredScan, ScanQuery, bool]:
+        return score_scan(model, scan.volume), predictor.query(scan), scan.synthetic
 
     paths = [Path(scan.source) for scan in listed.scans]
     done, unusable = apply_to_files(model, work, paths, skip_unusable=skip_unusable)
     scans = [listed.scans[index] for index in done]
-    scored, probes, synthetic = zip(*done.values(), strict=True)
-    signatures = np.array([probe.signature for probe in probes])
+    scored, queries, synthetic = zip(*done.values(), strict=True)
+    signatures = np.array([query.signature for query in queries])
     copies = find_copies(scans, signatures)[1]
-    refuse(_trained_on(model, scans, probes) + copies + _listed_twice(model, scans, probes, copies))
+    refuse(_trained_on(model, scans, queries) + copies + _listed_twice(model, scans, queries, copies))
 
     people = task_cohort(scans, search.task)
     is_synthetic = collection.synthetic or any(synthetic)
@@ -61,10 +61,10 @@ def validate_externally(
     opening = predictor.opening
     file = ledger.external_test_file(model.card.trial, _digest(people, signatures))
     evaluation = replace(evaluation, skipped=(*collection.skipped, *unusable), repeated=file.exists())
-    with opening.unless_it_fails(file):
+    with opening.rollback_on_error(file):
         if not evaluation.repeated:
-            opening.reach_subjects(people.subjects)
-            opening.reach_scans(probes)
+            opening.record_subjects(people.subjects)
+            opening.record_scans(queries)
         evaluation = with_todays_openings(workspace, ledger, evaluation)
         if not evaluation.repeated or not external_tests(ledger)[file.stem].predictions:
             save_test(evaluation, file)
@@ -72,23 +72,23 @@ def validate_externally(
     return evaluation
 
 
-def _trained_on(model: Model, scans: Sequence[LabelledScan], probes: Sequence[Probe]) -> list[Note]:
+def _trained_on(model: Model, scans: Sequence[LabelledScan], queries: Sequence[ScanQuery]) -> list[Note]:
     return [
         Note(
             scan.source, f"the model trained on this person, under another id than {scan.subject}. Remove it."
         )
-        for scan, known in zip(scans, model.trained_on(probes), strict=True)
+        for scan, known in zip(scans, model.trained_on(queries), strict=True)
         if known
     ]
 
 
 def _listed_twice(
-    model: Model, scans: Sequence[LabelledScan], probes: Sequence[Probe], reported: Sequence[Note]
+    model: Model, scans: Sequence[LabelledScan], queries: Sequence[ScanQuery], reported: Sequence[Note]
 ) -> list[Note]:
     """The scans are compared with each other by how they differ from the training cohort's median."""
     if not (trained := model.load_training_scans()) or not (known := trained.gallery):
         return []
-    gallery = Gallery.of(known.median, descriptors_of(probes, known), [scan.subject for scan in scans])
+    gallery = Gallery.of(known.median, descriptors_of(queries, known), [scan.subject for scan in scans])
     return people_twice(scans, gallery.matches_within(), reported)
 
 

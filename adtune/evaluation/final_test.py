@@ -39,8 +39,8 @@ def run_final_tests(
                 locks.enter_context(evaluating(ledger))
         tests = [_kept_or_new(workspace, ledger, trial) for ledger in ledgers]
         files = [ledger.final_test_file(test.trial) for ledger, test in zip(ledgers, tests, strict=True)]
-        with opening.unless_it_fails(*files):
-            opening.reach_subjects(
+        with opening.rollback_on_error(*files):
+            opening.record_subjects(
                 [each.subject for test in tests if not test.repeated for each in test.predictions]
             )
             tests = [with_todays_openings(workspace, *pair) for pair in zip(ledgers, tests, strict=True)]

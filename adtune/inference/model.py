@@ -9,6 +9,7 @@ As a folder:
 """
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, partial
@@ -20,7 +21,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import TypeAdapter
 
-from adtune.cohorts.preparation.new_scans import Preparation, prepare_scan
+from adtune.cohorts.preparation.steps import Preparation
+from adtune.cohorts.preparation.storage import load_preparation, save_preparation
 from adtune.errors import InputError
 from adtune.inference.calibration import Calibration, fit_calibration, without_fold_offsets
 from adtune.inference.model_name import ModelName
@@ -33,8 +35,9 @@ from adtune.workspace.files import DamagedFile, read_json, reading
 from adtune.workspace.root import PathLike, Workspace
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.records import Params
+from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
 from adtune.workspace.searches.weights import WeightsFile
-from adtune.workspace.sketches import KnownScans, Probe, sketch
+from adtune.workspace.sketches import KnownScans, ScanQuery, sketch
 
 if TYPE_CHECKING:
     from adtune.training.ensemble import Ensemble
@@ -44,6 +47,8 @@ _CARD, _WEIGHTS, _TRAINED = "model.json", "weights.safetensors", "trained.npy"
 MODEL_FILES = {_CARD, _WEIGHTS, _TRAINED, "preparation.json", "preparation.npz"}
 # Threads may read and filter scans side by side, but a network uses every core by itself.
 _NETWORK_TURN = Lock()
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,19 +128,19 @@ class Model:
 
     def predict(self, paths: Iterable[PathLike]) -> list[Prediction]:
         """The bare predictions, without the marks that ``adtune.predict`` adds."""
-        return [self.prediction(path, prepare_scan(path, self.preparation).volume) for path in paths]
+        return [self.prediction(path, self.preparation.prepare(Path(path)).volume) for path in paths]
 
-    def trained_on(self, probes: Sequence[Probe]) -> list[bool | None]:
+    def trained_on(self, queries: Sequence[ScanQuery]) -> list[bool | None]:
         if (trained := self.load_training_scans()) is None:
-            return [None] * len(probes)
-        known = trained.find(probes)
-        return [index in known for index in range(len(probes))]
+            return [None] * len(queries)
+        known = trained.find(queries)
+        return [index in known for index in range(len(queries))]
 
     def save(self, folder: Path, *, sketches: bool = False) -> None:
         """Without ``sketches``, the folder holds nothing about any one subject."""
         if self.cohort:
             check_template(self.cohort)
-        self.preparation.save(folder)
+        save_preparation(self.preparation, folder)
         self.weights.copy_to(folder / _WEIGHTS)
         if sketches and (trained := self.load_training_scans()):
             trained.save(folder / _TRAINED)
@@ -161,7 +166,7 @@ class Model:
         with reading(folder / _TRAINED, remedy):
             trained = KnownScans.load(folder / _TRAINED) if (folder / _TRAINED).exists() else None
         with reading(folder / "preparation.*", remedy):
-            preparation = Preparation.load(folder)
+            preparation = load_preparation(folder)
         return cls(card, preparation, WeightsFile(folder / _WEIGHTS, remedy), lambda: trained)
 
 
@@ -179,9 +184,16 @@ def chosen_trial(ledger: Ledger, trial: int | None) -> int:
     return winner.number if trial is None else trial
 
 
-def model_in_use(workspace: Workspace, ledger: Ledger, trial: int | None) -> Model:
-    """The model of ``trial``, or else the one that was tested last, or else the winner."""
-    return load_model(workspace, ledger, ledger.last_tested() if trial is None else trial)
+def model_in_use(
+    workspace: Workspace, ledger: Ledger, trial: int | None, *, externally: bool = True
+) -> Model:
+    """The model of ``trial``, or else ``Ledger.last_tested``, or else the winner. Warns if it is outdated."""
+    model = load_model(
+        workspace, ledger, ledger.last_tested(externally=externally) if trial is None else trial
+    )
+    if subjects := relabelled_subjects(workspace, ledger.search):
+        log.warning(relabelled_warning(len(subjects)))
+    return model
 
 
 def load_model(workspace: Workspace, ledger: Ledger, trial: int | None = None) -> Model:

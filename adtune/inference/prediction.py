@@ -1,6 +1,5 @@
 """Applying a model to scans' files, and noticing those that it trained on or that are sealed."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.io.discovery import find_scans
 from adtune.cohorts.io.scans import FORMAT_NAMES
 from adtune.cohorts.parallel import try_each
-from adtune.cohorts.preparation.new_scans import prepare_scan
 from adtune.cohorts.preparation.steps import PreparedScan
 from adtune.cohorts.records import Note, refuse
 from adtune.errors import InputError
@@ -19,12 +17,9 @@ from adtune.inference.model import Model, Prediction, model_in_use
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import PathLike, Workspace, find_workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
-from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
-from adtune.workspace.sketches import Probe
+from adtune.workspace.sketches import ScanQuery
 
 Result = TypeVar("Result")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,13 +39,15 @@ class Predictor:
         own = [trained.gallery] if trained and trained.gallery else []
         return cls(model, workspace, ledger, opening, [*own, *opening.load_galleries().values()])
 
-    def probe(self, scan: PreparedScan) -> Probe:
-        return Probe.of(scan, self.model.preparation.grid, self.galleries)
+    def query(self, scan: PreparedScan) -> ScanQuery:
+        return ScanQuery.of(scan, self.model.preparation.grid, self.galleries)
 
-    def marked(self, predictions: Sequence[Prediction], probes: Sequence[Probe]) -> tuple[Prediction, ...]:
+    def marked(
+        self, predictions: Sequence[Prediction], queries: Sequence[ScanQuery]
+    ) -> tuple[Prediction, ...]:
         """Mark training and sealed scans, and record the opening. Call this before showing any of them."""
-        sealed = self.opening.reach_scans(probes)
-        trained = self.model.trained_on(probes)
+        sealed = self.opening.record_scans(queries)
+        trained = self.model.trained_on(queries)
         return tuple(
             replace(prediction, trained_on=trained[index], sealed=index in sealed)
             for index, prediction in enumerate(predictions)
@@ -70,17 +67,11 @@ def open_predictor(
         home = open_workspace(workspace)
         ledger = open_ledger(home, search)
         model = model_in_use(home, ledger, trial)
-        warn_if_relabelled(home, ledger)
     elif search is None and trial is None:
         home, ledger, model = find_workspace(workspace), None, Model.load(folder)
     else:
         raise InputError("--model names an exported model, so --search and --trial have no use with it.")
     return Predictor.of(model, home, ledger, command)
-
-
-def warn_if_relabelled(workspace: Workspace, ledger: Ledger) -> None:
-    if subjects := relabelled_subjects(workspace, ledger.search):
-        log.warning(relabelled_warning(len(subjects)))
 
 
 def list_scans(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -102,7 +93,7 @@ def apply_to_files(
 ) -> tuple[dict[int, Result], tuple[Note, ...]]:
     """What ``work`` gives for each usable scan, by its position, and notes on the others. Uses all cores."""
     done, unusable = try_each(
-        lambda index: work(paths[index], prepare_scan(paths[index], model.preparation)),
+        lambda index: work(paths[index], model.preparation.prepare(paths[index])),
         range(len(paths)),
         "Scoring",
     )

@@ -51,7 +51,7 @@ class ReportContent:
         return sum(trial.state == state for trial in self.trials)
 
 
-def gather(workspace: Workspace, ledger: Ledger) -> ReportContent:
+def load_content(workspace: Workspace, ledger: Ledger) -> ReportContent:
     search = ledger.search
     cohort = load_cohort(workspace, search.cohort)
     winner = None

@@ -1,7 +1,6 @@
 """The methods paragraph: what was done, in words that can go into a paper."""
 
-from adtune.cohorts.preparation.planning import BRAIN, CEREBELLUM, MASK
-from adtune.cohorts.preparation.steps import NONE, REGISTER, RESAMPLE
+from adtune.cohorts.preparation.steps import BRAIN, CEREBELLUM, MASK, NONE, REGISTER, RESAMPLE
 from adtune.evaluation.correction import RESAMPLES
 from adtune.evaluation.results import Corrected
 from adtune.reporting.content import ReportContent
@@ -41,15 +40,15 @@ def methods_paragraph(content: ReportContent) -> str:
 
 
 def _data(content: ReportContent) -> str:
-    recipe, people = content.cohort.preparation.recipe, content.people
-    shape = "\N{MULTIPLICATION SIGN}".join(map(str, recipe.grid.shape))
+    preparation, people = content.cohort.preparation, content.people
+    shape = "\N{MULTIPLICATION SIGN}".join(map(str, preparation.grid.shape))
     kind = "Synthetic scans" if content.search.synthetic else "Scans"
     sealed = f"A test set of {content.sealed} subjects was set aside beforehand. " if content.sealed else ""
     return (
-        f"{kind} of {shape} voxels {_ALIGNMENTS[recipe.alignment]}, and each was scaled by the mean of "
-        f"{_REFERENCES[recipe.scaling]}. {sealed}Networks for {' vs '.join(content.classes)} were scored by "
-        f"{content.search.fold_count}-fold cross-validation on {len(people.subjects)} subjects "
-        f"({len(people.scans)} scans). "
+        f"{kind} of {shape} voxels {_ALIGNMENTS[preparation.alignment]}, and each was scaled by the mean of "
+        f"{_REFERENCES[preparation.scaling]}. {sealed}Networks for {' vs '.join(content.classes)} "
+        f"were scored by {content.search.fold_count}-fold cross-validation on {len(people.subjects)} "
+        f"subjects ({len(people.scans)} scans). "
         "Folds were split by subject and balanced on diagnosis and, where given, age, sex and site. "
         "Normalisation, class weights and augmentation used a fold's training subjects only."
     )

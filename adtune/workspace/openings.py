@@ -22,11 +22,11 @@ from adtune.cohorts.records import TEST
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.workspace.aliases import with_aliases
 from adtune.workspace.arrays import read_array, write_array
-from adtune.workspace.cohorts.galleries import covering, load_gallery
+from adtune.workspace.cohorts.galleries import covering_cohorts, load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, history_of, load_cohorts
 from adtune.workspace.files import read_json, reading, write_json
 from adtune.workspace.root import Workspace
-from adtune.workspace.sketches import Probe, same_people, same_scans, sketch
+from adtune.workspace.sketches import ScanQuery, same_people, same_scans, sketch
 
 
 class Opening:
@@ -55,14 +55,14 @@ class Opening:
         return keys, sketch(history.signatures[sealed])
 
     def load_galleries(self) -> dict[StoredCohort, Gallery]:
-        """Those that a probe needs descriptors for."""
+        """Those that a query needs descriptors for."""
         if self._galleries is None:
-            cohorts = covering(self._cohorts, [TEST])
+            cohorts = covering_cohorts(self._cohorts, [TEST])
             self._galleries = {cohort: gallery for cohort in cohorts if (gallery := load_gallery(cohort))}
         return self._galleries
 
     @contextmanager
-    def unless_it_fails(self, *results: Path) -> Iterator[None]:
+    def rollback_on_error(self, *results: Path) -> Iterator[None]:
         """For a block that reaches subjects, keeps its ``results``, and last of all writes them for the user.
 
         If it fails, the user has seen nothing. So the opening is taken back, and the results with it.
@@ -77,16 +77,16 @@ class Opening:
                 file.unlink(missing_ok=True)
             raise
 
-    def reach_subjects(self, subjects: Sequence[str]) -> None:
+    def record_subjects(self, subjects: Sequence[str]) -> None:
         """Record those of them that are sealed. Call this before showing anything about them."""
         self._record({subject_key(subject) for subject in subjects})
 
-    def reach_scans(self, probes: Sequence[Probe]) -> set[int]:
+    def record_scans(self, queries: Sequence[ScanQuery]) -> set[int]:
         """Likewise for scans of unknown subjects. Returns the positions of the sealed ones."""
         keys, sketches = self._sealed
-        pairs = [(index, keys[known]) for index, known in same_scans(probes, sketches)]
+        pairs = [(index, keys[known]) for index, known in same_scans(queries, sketches)]
         for cohort, gallery in self.load_galleries().items():
-            found = ((index, cohort.scans[known]) for index, known in same_people(probes, gallery))
+            found = ((index, cohort.scans[known]) for index, known in same_people(queries, gallery))
             pairs += [(index, subject_key(scan.subject)) for index, scan in found if scan.split == TEST]
         self._record({key for _, key in pairs})
         return {index for index, _ in pairs}

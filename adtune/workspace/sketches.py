@@ -33,30 +33,30 @@ def sketch(signatures: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class ScanQuery:
     """A scan to look for: its signature, and its descriptors by the digests of galleries' medians."""
 
     signature: np.ndarray
     descriptors: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(cls, scan: "PreparedScan", grid: Grid, galleries: Iterable[Gallery]) -> "Probe":
+    def of(cls, scan: "PreparedScan", grid: Grid, galleries: Iterable[Gallery]) -> "ScanQuery":
         medians = {gallery.median.digest: gallery.median for gallery in galleries}
         return cls(scan.signature, {key: each.describe(scan.volume, grid) for key, each in medians.items()})
 
 
-def same_scans(probes: Sequence[Probe], sketches: np.ndarray) -> list[tuple[int, int]]:
-    """Pairs (index into ``probes``, index into ``sketches``)."""
-    return matches(sketch(np.array([probe.signature for probe in probes])), sketches)
+def same_scans(queries: Sequence[ScanQuery], sketches: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs (index into ``queries``, index into ``sketches``)."""
+    return matches(sketch(np.array([query.signature for query in queries])), sketches)
 
 
-def same_people(probes: Sequence[Probe], gallery: Gallery) -> list[tuple[int, int]]:
-    """Pairs (index into ``probes``, index into ``gallery``)."""
-    return gallery.matches(descriptors_of(probes, gallery))
+def same_people(queries: Sequence[ScanQuery], gallery: Gallery) -> list[tuple[int, int]]:
+    """Pairs (index into ``queries``, index into ``gallery``)."""
+    return gallery.matches(descriptors_of(queries, gallery))
 
 
-def descriptors_of(probes: Sequence[Probe], gallery: Gallery) -> np.ndarray:
-    return np.array([probe.descriptors[gallery.median.digest] for probe in probes])
+def descriptors_of(queries: Sequence[ScanQuery], gallery: Gallery) -> np.ndarray:
+    return np.array([query.descriptors[gallery.median.digest] for query in queries])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +66,11 @@ class KnownScans:
     sketches: np.ndarray
     gallery: Gallery | None
 
-    def find(self, probes: Sequence[Probe]) -> set[int]:
-        """The positions of the probes that show one of these people."""
-        pairs = same_scans(probes, self.sketches)
+    def find(self, queries: Sequence[ScanQuery]) -> set[int]:
+        """The positions of the queries that show one of these people."""
+        pairs = same_scans(queries, self.sketches)
         if self.gallery:
-            pairs += same_people(probes, self.gallery)
+            pairs += same_people(queries, self.gallery)
         return {index for index, _ in pairs}
 
     def save(self, path: Path) -> None:

@@ -32,7 +32,7 @@ def fresh_aucs(model: Model, phantom: Phantom) -> tuple[float, float]:
     """The mean AUC of the fold networks, and that of their ensemble."""
     people = phantom.subjects(dict.fromkeys(model.classes, FRESH_PER_CLASS))
     labels = np.array([model.classes.index(person.diagnosis) for person in people])
-    region = model.preparation.recipe.region
+    region = model.preparation.region
     scans = [
         model.filtered(scale_intensity(scan, foreground(scan) if region is None else region))
         for scan in map(phantom.scan, people)

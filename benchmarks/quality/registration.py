@@ -13,8 +13,7 @@ import numpy as np
 
 from adtune.cohorts.io.scans import RawScan, read_scan
 from adtune.cohorts.phantom.generator import Phantom
-from adtune.cohorts.preparation.planning import built_in_template
-from adtune.cohorts.preparation.steps import Template
+from adtune.cohorts.preparation.steps import Template, built_in_template
 from adtune.cohorts.spatial.grids import standard_grid
 from adtune.cohorts.spatial.registration import register
 from tests.support.downloads import posed

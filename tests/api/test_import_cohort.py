@@ -1,6 +1,7 @@
 """Whole imports, on small phantoms."""
 
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from matplotlib.image import imread
 
 import adtune
-from adtune.cohorts.preparation.new_scans import Preparation, prepare_scan
-from adtune.cohorts.preparation.steps import Recipe
+from adtune.cohorts.preparation.steps import Preparation
+from adtune.cohorts.preparation.storage import load_preparation, save_preparation
 from adtune.errors import InputError
 from adtune.workspace.cohorts.scan_cache import importing
 from adtune.workspace.cohorts.store import load_cohort
@@ -32,10 +33,10 @@ def test_a_plain_table(study, tmp_path):
     assert snapshot(study.folder) == before
 
     cohort = study.stored()
-    cohort.preparation.save(tmp_path / "exported")
-    preparation = Preparation.load(tmp_path / "exported")
+    save_preparation(cohort.preparation, tmp_path / "exported")
+    preparation = load_preparation(tmp_path / "exported")
     for record in cohort.scans[:3]:
-        prepared = prepare_scan(record.source, preparation)
+        prepared = preparation.prepare(Path(record.source))
         np.testing.assert_array_equal(prepared.volume, cohort.read(record))
         np.testing.assert_array_equal(prepared.signature, cohort.signatures([record])[0])
 
@@ -133,16 +134,16 @@ def test_a_copy_on_a_padded_grid_is_refused_and_a_subjects_own_is_dropped_only_i
 
 
 def test_an_interrupted_import_continues_and_only_changes_are_redone(study, monkeypatch):
-    done, apply = [], Recipe.apply
+    done, apply = [], Preparation.prepare
     stop_at = study.path(study.rows[20])
 
-    def counted(recipe, path, scan):
+    def counted(preparation, path):
         if path == stop_at:
             raise KeyboardInterrupt
         done.append(path)
-        return apply(recipe, path, scan)
+        return apply(preparation, path)
 
-    monkeypatch.setattr(Recipe, "apply", counted)
+    monkeypatch.setattr(Preparation, "prepare", counted)
     with pytest.raises(KeyboardInterrupt):
         study.run()
     with pytest.raises(InputError, match="no cohort yet"):
@@ -181,7 +182,7 @@ def test_failed_scans_are_left_out_listed_and_refused_later(study):
     )
     for path in failed:
         with pytest.raises(InputError, match=path):
-            prepare_scan(path, study.stored().preparation)
+            study.stored().preparation.prepare(path)
 
 
 def test_the_contact_sheet_puts_the_worst_first(study):
@@ -246,7 +247,7 @@ def test_every_shared_file_is_prepared_or_named_with_a_cause(shared_data, import
     accepted = set()
     for path in [*files, shared_data / "oasis1-slab" / "scans" / "OAS1_0001.nii.gz"]:
         try:
-            prepare_scan(path, preparation)
+            preparation.prepare(path)
             accepted.add(path.name)
         except InputError as error:
             assert str(error).startswith(f"{path}: ")
@@ -266,7 +267,7 @@ def test_a_class_is_not_lost_to_quality_control(study):
 
 
 def test_an_impossible_split_is_refused_before_any_scan_is_prepared(study, monkeypatch):
-    monkeypatch.delattr(Recipe, "apply")
+    monkeypatch.delattr(Preparation, "prepare")
     with pytest.raises(InputError, match="AD has only 15 subjects"):
         study.run(cv_per_class=90)
 
@@ -304,7 +305,7 @@ def test_a_cohort_whose_grid_is_in_metres_takes_scans_that_say_so(study):
     cohort = study.stored()
     record = cohort.scans[0]
     in_unit(record.source, "meter", 1)
-    prepared = prepare_scan(record.source, cohort.preparation)
+    prepared = cohort.preparation.prepare(Path(record.source))
     np.testing.assert_array_equal(prepared.volume, cohort.read(record))
     np.testing.assert_array_equal(prepared.to_source(prepared.volume).get_fdata(), prepared.volume)
 

@@ -91,7 +91,7 @@ def test_an_opening_counts_under_each_of_a_persons_ids_without_reading_a_scan(st
     study.run(changed)
     last = study.run([study.disguised(row, f"third{number}") for number, row in enumerate(changed)])
     home = find_workspace(study.workspace)
-    Opening(home, "evaluate", []).reach_subjects((first if opened == "first" else last).test_subjects[:1])
+    Opening(home, "evaluate", []).record_subjects((first if opened == "first" else last).test_subjects[:1])
     shutil.rmtree(study.workspace / "scans")
     assert [count_openings(home, study.stored(each.fingerprint)) for each in (first, last)] == [1, 1]
 

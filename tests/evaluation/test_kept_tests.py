@@ -148,3 +148,22 @@ def test_corrected_labels_are_never_scored_against_in_silence(trained, small_pha
     import_with(exclude=subject.subject)
     assert adtune.status(workspace=trained).relabelled == 0
     assert adtune.evaluate(workspace=trained).openings == 1
+
+
+def test_a_stored_result_is_given_without_reading_the_other_cohorts(trained, monkeypatch):
+    first = adtune.evaluate(workspace=trained)
+    monkeypatch.delattr("adtune.workspace.openings.load_cohorts")
+    assert adtune.evaluate(workspace=trained) == replace(first, repeated=True)
+
+
+def test_status_parses_a_stored_result_once(trained, monkeypatch):
+    adtune.evaluate(workspace=trained)
+    read = []
+
+    def read_json(path):
+        read.append(path.name)
+        return json.loads(path.read_bytes())
+
+    monkeypatch.setattr("adtune.workspace.searches.ledger.read_json", read_json)
+    assert adtune.status(workspace=trained).test.trial == 1
+    assert read.count("trial-1.json") == 1

@@ -11,7 +11,7 @@ import pytest
 import adtune
 from adtune.evaluation.summary import summarise
 from adtune.metrics import score
-from adtune.reporting.content import gather
+from adtune.reporting.content import load_content
 from adtune.reporting.tables import cohort_table
 from adtune.tasks import TASKS
 from adtune.workspace.root import open_workspace
@@ -170,7 +170,7 @@ def test_one_2d_trial_of_three_classes_without_demographics(small_phantom, train
 def test_a_sex_that_is_coded_by_number_is_not_counted_as_male(small_phantom, train, tmp_path):
     workspace = import_changed(small_phantom, tmp_path, lambda index, row: row | {"sex": 1 + index % 2})
     ledger = train(workspace, epochs=1)
-    table = cohort_table(gather(open_workspace(workspace), ledger))
+    table = cohort_table(load_content(open_workspace(workspace), ledger))
     assert {row[table.header.index("Female")].text for row in table.rows} == {"coded, not F or M"}
 
 

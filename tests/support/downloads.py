@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
 from adtune.cohorts.io.scans import read_scan
-from adtune.cohorts.phantom.files import save_synthetic
+from adtune.cohorts.phantom.writer import save_synthetic
 from adtune.cohorts.spatial.anatomy import brain_mask
 from adtune.cohorts.spatial.grids import Grid, resample, standard_grid
 

@@ -40,17 +40,14 @@ def collect(
     tables: Sequence[str | PathLike[str]],
     images: str | PathLike[str] | None = None,
     selection: Selection | None = None,
+    *,
+    keep_problems: bool = False,
 ) -> Collection:
-    """Like ``gather``, but raises one ``InputError`` that lists all the problems."""
-    collection = gather(tables, images, selection or Selection())
-    refuse(collection.problems)
-    return collection
+    """Without ``images``, scans are looked for beside the tables.
 
-
-def gather(
-    tables: Sequence[str | PathLike[str]], images: str | PathLike[str] | None, selection: Selection
-) -> Collection:
-    """Without ``images``, scans are looked for beside the tables."""
+    One ``InputError`` lists all the problems, unless the caller asks to ``keep_problems`` and add its own.
+    """
+    selection = selection or Selection()
     paths = [Path(table).expanduser().absolute() for table in tables]
     folder = Path(images).expanduser().absolute() if images else None
     if folder and not folder.is_dir():
@@ -81,12 +78,10 @@ def gather(
             _check_baselines([joined for joined, _ in chosen])
     if not listing:
         _report_choices([joined.candidate for joined, _ in chosen], selection)
-    return Collection(
-        _describe(chosen),
-        tuple(notes.skipped),
-        tuple(notes.problems),
-        any(row.synthetic for row in rows),
-    )
+    if not keep_problems:
+        refuse(notes.problems)
+    synthetic = any(row.synthetic for row in rows)
+    return Collection(_describe(chosen), tuple(notes.skipped), tuple(notes.problems), synthetic)
 
 
 def _check_max_days(scans: Sequence[Joined], max_days: int) -> None:

@@ -12,8 +12,8 @@ from adtune.cohorts.identity.recognition import Gallery
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import RawScan, read_scan
 from adtune.cohorts.parallel import try_each
-from adtune.cohorts.preparation.planning import BRAIN, CEREBELLUM, PreparationOptions
-from adtune.cohorts.preparation.steps import Recipe
+from adtune.cohorts.preparation.planning import PreparationOptions
+from adtune.cohorts.preparation.steps import BRAIN, CEREBELLUM, Preparation
 from adtune.errors import InputError
 
 _REMEDIES = {
@@ -88,13 +88,13 @@ def check_files(
 
 
 def check_unprepared(
-    images: Sequence[GivenImage], members: Sequence[str], left_out: Sequence[str], recipe: Recipe
+    images: Sequence[GivenImage], members: Sequence[str], left_out: Sequence[str], preparation: Preparation
 ) -> None:
     """For a dry run, which prepares only enough of the ``members`` to have a median."""
     sample = [Path(file) for file in members[:: max(1, len(members) // _SAMPLE)][:_SAMPLE]]
-    prepared, _ = try_each(
-        lambda path: recipe.apply(path, read_scan(path, recipe.window)), sample, "Preparing"
-    )
+    prepared, _ = try_each(preparation.prepare, sample, "Preparing")
     if volumes := [scan.volume for _, scan in prepared]:
-        nobody = Gallery(MedianScan.of(volumes, recipe.grid), np.empty((0, *DESCRIPTOR_SHAPE)), np.arange(0))
-        check_files(images, [*members, *left_out], recipe.window, nobody, [])
+        nobody = Gallery(
+            MedianScan.of(volumes, preparation.grid), np.empty((0, *DESCRIPTOR_SHAPE)), np.arange(0)
+        )
+        check_files(images, [*members, *left_out], preparation.window, nobody, [])

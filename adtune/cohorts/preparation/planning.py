@@ -9,12 +9,16 @@ import numpy as np
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import read_scan
 from adtune.cohorts.preparation.steps import (
+    BRAIN,
+    CEREBELLUM,
+    MASK,
     NONE,
     REGISTER,
     RESAMPLE,
-    Recipe,
+    Preparation,
     Template,
     UnusableScan,
+    built_in_template,
     covers_brain,
 )
 from adtune.cohorts.spatial import anatomy
@@ -23,7 +27,6 @@ from adtune.cohorts.spatial.similarity import Reference, thumbnail
 from adtune.errors import InputError, suggestion
 
 AUTO = "auto"
-BRAIN, CEREBELLUM, MASK = "brain", "cerebellum", "mask"
 
 _SAMPLE = 15
 _TRIAL_REGISTRATIONS = 3
@@ -64,24 +67,24 @@ class PreparationOptions:
             check_voxel_size(self.voxel_size)
 
 
-def choose_recipe(paths: Sequence[Path], grids: Sequence[Grid], options: PreparationOptions) -> Recipe:
-    """``paths`` are readable scans that are not blank, and ``grids`` their upright grids."""
-    picks = np.unique(np.linspace(0, len(paths) - 1, _SAMPLE).round().astype(int))
-    sample, sample_grids = [paths[pick] for pick in picks], [grids[pick] for pick in picks]
+def choose_preparation(scans: Sequence[tuple[Path, Grid]], options: PreparationOptions) -> Preparation:
+    """``scans`` are readable and not blank, each with its upright grid."""
+    picks = np.unique(np.linspace(0, len(scans) - 1, _SAMPLE).round().astype(int))
+    sample, sample_grids = zip(*(scans[pick] for pick in picks), strict=True)
     if options.align == REGISTER:
-        return _template_recipe(sample_grids, options)
+        return _on_template(sample_grids, options)
     whole_brains = np.mean([covers_brain(grid) for grid in sample_grids]) >= 0.5
     if not whole_brains or (options.align == NONE and options.reference != CEREBELLUM):
-        return _own_grid_recipe(sample_grids, options, in_mni_space=False)
-    recipe = _template_recipe(sample_grids, options)
-    fits = _fits_already(sample, recipe)
+        return _on_own_grid(sample_grids, options, in_mni_space=False)
+    preparation = _on_template(sample_grids, options)
+    fits = _fits_already(sample, preparation)
     if options.align == AUTO and fits:
-        return replace(recipe, alignment=RESAMPLE)
+        return replace(preparation, alignment=RESAMPLE)
     if options.align == AUTO:
         least = _CLOSE_CORRELATION if _are_aligned(sample, _commonest(sample_grids), options.window) else 0
-        if _fits_once_registered(sample, recipe, least):
-            return recipe
-    return _own_grid_recipe(sample_grids, options, in_mni_space=fits)
+        if _fits_once_registered(sample, preparation, least):
+            return preparation
+    return _on_own_grid(sample_grids, options, in_mni_space=fits)
 
 
 def _pictures(sample: Sequence[Path], grid: Grid, window: Window | None) -> list[np.ndarray]:
@@ -93,9 +96,9 @@ def _commonest(grids: Sequence[Grid]) -> Grid:
     return max(grids, key=lambda one: sum(map(one.same_as, grids)))
 
 
-def _fits_already(sample: Sequence[Path], recipe: Recipe) -> bool:
-    pictures = _pictures(sample, recipe.grid, recipe.window)
-    return bool(np.mean([recipe.fits_template(picture, _COHORT_OFFSET_MM) for picture in pictures]) >= 0.7)
+def _fits_already(sample: Sequence[Path], preparation: Preparation) -> bool:
+    pictures = _pictures(sample, preparation.grid, preparation.window)
+    return bool(np.mean([preparation.fits_template(each, _COHORT_OFFSET_MM) for each in pictures]) >= 0.7)
 
 
 def _are_aligned(sample: Sequence[Path], grid: Grid, window: Window | None) -> bool:
@@ -111,14 +114,14 @@ def _are_aligned(sample: Sequence[Path], grid: Grid, window: Window | None) -> b
     return 2 * aligned > len(others)
 
 
-def _fits_once_registered(sample: Sequence[Path], recipe: Recipe, least_correlation: float) -> bool:
+def _fits_once_registered(sample: Sequence[Path], preparation: Preparation, least_correlation: float) -> bool:
     """Whether most do. It stops as soon as a few have agreed."""
     outcomes = []
     for path in sample:
         try:
-            picture = recipe.apply(path, read_scan(path, recipe.window)).thumbnail
-            correlation = recipe.template_reference.compare(picture).correlation
-            outcomes.append(recipe.fits_template(picture) and correlation >= least_correlation)
+            picture = preparation.prepare(path).thumbnail
+            correlation = preparation.template_reference.compare(picture).correlation
+            outcomes.append(preparation.fits_template(picture) and correlation >= least_correlation)
         except UnusableScan:
             outcomes.append(False)
         if outcomes.count(outcomes[-1]) == _TRIAL_REGISTRATIONS:
@@ -126,7 +129,7 @@ def _fits_once_registered(sample: Sequence[Path], recipe: Recipe, least_correlat
     return 2 * sum(outcomes) >= len(outcomes)
 
 
-def _template_recipe(grids: Sequence[Grid], options: PreparationOptions) -> Recipe:
+def _on_template(grids: Sequence[Grid], options: PreparationOptions) -> Preparation:
     finest = round(float(np.median([grid.voxel_mm.min() for grid in grids])), 2)
     grid = standard_grid(options.voxel_size or (finest if finest >= _COARSE_MM else STANDARD_VOXEL_MM))
     if options.template:
@@ -136,12 +139,7 @@ def _template_recipe(grids: Sequence[Grid], options: PreparationOptions) -> Reci
     else:
         template, brain = built_in_template(), anatomy.brain_mask(grid)
     scaling, region = _scaling(grid, options.reference, brain)
-    return Recipe(grid, REGISTER, template, scaling, region, options.window, options.assume_orientation)
-
-
-def built_in_template() -> Template:
-    """Only the papers' box takes part in registration, since many scans end at its floor."""
-    return Template(resample(anatomy.pet_template(), anatomy.HEAD, standard_grid()), standard_grid())
+    return Preparation(grid, REGISTER, template, scaling, region, options.window, options.assume_orientation)
 
 
 def _given_template(path: Path) -> Template:
@@ -153,7 +151,7 @@ def _given_template(path: Path) -> Template:
     return Template(volume, box)
 
 
-def _own_grid_recipe(grids: Sequence[Grid], options: PreparationOptions, *, in_mni_space: bool) -> Recipe:
+def _on_own_grid(grids: Sequence[Grid], options: PreparationOptions, *, in_mni_space: bool) -> Preparation:
     grid = _commonest(grids)
     if options.reference == CEREBELLUM and not in_mni_space:
         raise InputError(
@@ -165,7 +163,7 @@ def _own_grid_recipe(grids: Sequence[Grid], options: PreparationOptions, *, in_m
             "--voxel-size needs scans aligned to the template, and these stay on their own grid."
         )
     scaling, region = _scaling(grid, options.reference, None)
-    return Recipe(grid, NONE, None, scaling, region, options.window, options.assume_orientation)
+    return Preparation(grid, NONE, None, scaling, region, options.window, options.assume_orientation)
 
 
 def _scaling(grid: Grid, reference: str, brain: np.ndarray | None) -> tuple[str, np.ndarray | None]:
@@ -180,16 +178,3 @@ def _scaling(grid: Grid, reference: str, brain: np.ndarray | None) -> tuple[str,
             f"The mask {reference} marks nothing on the cohort's grid. Give one in the same space."
         )
     return MASK, region
-
-
-def describe(recipe: Recipe) -> str:
-    alignment = {
-        RESAMPLE: "The scans fit the template, and are only resampled, to",
-        REGISTER: "The scans are registered to the template (affine), on",
-        NONE: "The scans are not aligned to the template, and stay on their own grid of",
-    }
-    scaling = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "the given mask"}
-    return (
-        f"{alignment[recipe.alignment]} {recipe.grid}. "
-        f"Intensity is scaled by the mean of {scaling[recipe.scaling]}."
-    )

@@ -10,15 +10,19 @@ import numpy as np
 
 from adtune.cohorts.identity import duplicates
 from adtune.cohorts.io.frames import Window
-from adtune.cohorts.io.scans import MIN_EXTENT_MM, RawScan
+from adtune.cohorts.io.scans import MIN_EXTENT_MM, RawScan, read_scan
+from adtune.cohorts.quality.checks import QualityReference
 from adtune.cohorts.records import ScanError
-from adtune.cohorts.spatial.grids import Grid, resample
+from adtune.cohorts.spatial import anatomy
+from adtune.cohorts.spatial.grids import Grid, resample, standard_grid
 from adtune.cohorts.spatial.similarity import Reference, thumbnail
 from adtune.errors import InputError
 from adtune.preprocessing.intensity import foreground, scale_intensity
 
 # Resample the scans that fit the template and register the rest; register all; or leave all where they are.
 RESAMPLE, REGISTER, NONE = "resample", "register", "none"
+# What intensity is scaled by
+BRAIN, CEREBELLUM, MASK = "brain", "cerebellum", "mask"
 BLANK = "the scan is empty: its voxels are all zero, negative or the same."
 UNORIENTED = (
     "its header has no orientation, unlike the cohort's other scans, so left cannot be told from right. "
@@ -42,6 +46,11 @@ class Template:
     volume: np.ndarray
     grid: Grid
 
+    @property
+    def is_built_in(self) -> bool:
+        built_in = built_in_template()
+        return self.grid.same_as(built_in.grid) and np.allclose(self.volume, built_in.volume, atol=1e-4)
+
 
 @dataclass(frozen=True, eq=False)
 class PreparedScan:
@@ -63,8 +72,11 @@ class PreparedScan:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """Intensity is scaled by the mean in ``region``, or in each scan's own foreground if there is none."""
+class Preparation:
+    """Intensity is scaled by the mean in ``region``, or in each scan's own foreground if there is none.
+
+    ``quality`` is None during an import, until the cohort's scans are prepared.
+    """
 
     grid: Grid
     alignment: str
@@ -73,6 +85,7 @@ class Recipe:
     region: np.ndarray | None
     window: Window | None
     assume_orientation: bool
+    quality: QualityReference | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -90,11 +103,31 @@ class Recipe:
         on_grid = resample(self.template.volume, self.template.grid, self.grid)
         return Reference(thumbnail(on_grid, self.grid), self.grid)
 
+    @property
+    def user_files(self) -> tuple[str, ...]:
+        """Which of the user's own images it holds: "template", "mask", both or neither."""
+        held = {"template": self.template and not self.template.is_built_in, "mask": self.scaling == MASK}
+        return tuple(name for name in held if held[name])
+
+    def describe(self) -> str:
+        alignment = {
+            RESAMPLE: "The scans fit the template, and are only resampled, to",
+            REGISTER: "The scans are registered to the template (affine), on",
+            NONE: "The scans are not aligned to the template, and stay on their own grid of",
+        }
+        scaling = {BRAIN: "the brain", CEREBELLUM: "the pons and cerebellum", MASK: "the given mask"}
+        return (
+            f"{alignment[self.alignment]} {self.grid}. "
+            f"Intensity is scaled by the mean of {scaling[self.scaling]}."
+        )
+
     def fits_template(self, picture: np.ndarray, within_mm: float = _FIT_OFFSET_MM) -> bool:
         similarity = self.template_reference.compare(picture)
         return similarity.correlation >= _FIT_CORRELATION and similarity.offset_mm <= within_mm
 
-    def apply(self, path: Path, scan: RawScan) -> PreparedScan:
+    def prepare(self, path: Path) -> PreparedScan:
+        """Raises ``ScanError`` for a scan that cannot be read or used, or is unlike the cohort."""
+        scan = read_scan(path, self.window)
         if is_blank(scan):
             raise UnusableScan(path, BLANK)
         if not scan.oriented and not self.assume_orientation:
@@ -117,6 +150,8 @@ class Recipe:
         picture = thumbnail(volume, self.grid)
         if registered and self.template_reference.compare(picture).correlation < _REGISTERED_CORRELATION:
             raise UnusableScan(path, "registration failed: the result does not look like the template.")
+        if self.quality and (result := self.quality.check(picture)).failed:
+            raise UnusableScan(path, result.reason)
         return PreparedScan(
             volume, signature, picture, grid, scan.stored, transform, registered, scan.synthetic
         )
@@ -139,6 +174,11 @@ class Recipe:
                 path, "registration failed: it is cut off, or not the size and shape of a brain."
             )
         return transform
+
+
+def built_in_template() -> Template:
+    """Only the papers' box takes part in registration, since many scans end at its floor."""
+    return Template(resample(anatomy.pet_template(), anatomy.HEAD, standard_grid()), standard_grid())
 
 
 def is_blank(scan: RawScan) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from adtune.cohorts.changes import Changes, changed_subjects
-from adtune.cohorts.preparation.steps import Recipe, UnusableScan
+from adtune.cohorts.preparation.steps import Preparation, UnusableScan
 from adtune.cohorts.records import LabelledScan, ScanRecord
 from adtune.errors import InputError
 from adtune.workspace.cohorts.importing import ImportPlan
@@ -24,11 +24,11 @@ def replaced_cohort(workspace: Workspace) -> StoredCohort | None:
 
 
 def changes_to(
-    before: StoredCohort, scans: Sequence[ScanRecord], recipe: Recipe, *, synthetic: bool
+    before: StoredCohort, scans: Sequence[ScanRecord], preparation: Preparation, *, synthetic: bool
 ) -> Changes:
-    fingerprint = fingerprint_of(scans, recipe.digest, synthetic)
+    fingerprint = fingerprint_of(scans, preparation, synthetic)
     unchanged = fingerprint == before.fingerprint
-    same_preparation = fingerprint_of(before.scans, recipe.digest, before.synthetic) == before.fingerprint
+    same_preparation = fingerprint_of(before.scans, preparation, before.synthetic) == before.fingerprint
     searches = {} if unchanged else cohorts_of_searches(before.workspace)
     return Changes(
         replaces=before.fingerprint,
@@ -51,15 +51,15 @@ def planned_changes(before: StoredCohort, scans: Sequence[LabelledScan], plan: I
     records = [
         ScanRecord(**asdict(scan), digest=digest_of[scan.source], quality=1.0)
         for scan in scans
-        if scan.source not in failed or not _fails_again(before, Path(scan.source), plan.recipe)
+        if scan.source not in failed or not _fails_again(before, Path(scan.source), plan.preparation)
     ]
-    return changes_to(before, records, plan.recipe, synthetic=plan.synthetic)
+    return changes_to(before, records, plan.preparation, synthetic=plan.synthetic)
 
 
-def _fails_again(before: StoredCohort, path: Path, recipe: Recipe) -> bool:
+def _fails_again(before: StoredCohort, path: Path, preparation: Preparation) -> bool:
     """For a file that failed preparation or quality control, and may have been replaced since."""
     try:
-        digest = ScanCache(before.workspace, writable=False).prepare(path, recipe).digest
+        digest = ScanCache(before.workspace, writable=False).prepare(path, preparation).digest
     except UnusableScan:
         return True
     return any(scan.digest == digest for scan in before.rejected)

@@ -22,7 +22,7 @@ def check_people(cohort: StoredCohort, scans: Sequence[ScanRecord]) -> None:
 
 def check_template(cohort: StoredCohort) -> None:
     """Refuse a template that is a member's scan, before it leaves the workspace in a model."""
-    template = cohort.preparation.recipe.template
+    template = cohort.preparation.template
     if cohort.checked or not template or "template" not in cohort.preparation.user_files:
         return
     gallery = load_gallery(cohort)

@@ -66,7 +66,7 @@ def load_gallery(cohort: StoredCohort, *, keep: bool = True) -> Gallery | None:
     return gallery
 
 
-def covering(cohorts: Sequence[StoredCohort], splits: Sequence[str]) -> Iterator[StoredCohort]:
+def covering_cohorts(cohorts: Sequence[StoredCohort], splits: Sequence[str]) -> Iterator[StoredCohort]:
     """Of ``cohorts`` (oldest first), the newest ones that between them hold every scan of those splits."""
     seen: set[str] = set()
     for cohort in reversed(cohorts):

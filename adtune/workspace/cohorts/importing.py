@@ -1,4 +1,4 @@
-"""The steps of an import: check every file, choose a recipe, prepare, check quality, split and store."""
+"""The steps of an import: check every file, choose a preparation, prepare, check quality, split and store."""
 
 import logging
 import os
@@ -16,9 +16,8 @@ from adtune.cohorts.preparation.given_images import (
     check_unprepared,
     read_given_images,
 )
-from adtune.cohorts.preparation.new_scans import Preparation
-from adtune.cohorts.preparation.planning import PreparationOptions, choose_recipe, describe
-from adtune.cohorts.preparation.steps import BLANK, RESAMPLE, UNORIENTED, Recipe
+from adtune.cohorts.preparation.planning import PreparationOptions, choose_preparation
+from adtune.cohorts.preparation.steps import BLANK, RESAMPLE, UNORIENTED, Preparation
 from adtune.cohorts.quality.checks import (
     QualityReference,
     QualityResult,
@@ -42,7 +41,7 @@ from adtune.cohorts.splits.leakage import History, SamePeople, find_copies, peop
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
 from adtune.workspace.aliases import record_aliases
-from adtune.workspace.cohorts.galleries import covering, load_gallery, make_gallery, save_gallery
+from adtune.workspace.cohorts.galleries import covering_cohorts, load_gallery, make_gallery, save_gallery
 from adtune.workspace.cohorts.same_people import find_same_people
 from adtune.workspace.cohorts.scan_cache import ScanCache, StoredScan
 from adtune.workspace.cohorts.store import StoredCohort, fingerprint_of, read_volume, save_cohort
@@ -66,7 +65,7 @@ class ImportPlan:
 
     scans: Sequence[LabelledScan]
     views: np.ndarray
-    recipe: Recipe
+    preparation: Preparation
     synthetic: bool
     skipped: Sequence[Note]
     flagged: Sequence[Note]
@@ -112,11 +111,11 @@ def plan_import(
     for image in given:
         image.check_views(views, [scan.source for scan in scans])
         image.check_views(history.signatures[:, :1], [scan.source for scan in history.scans])
-    recipe = choose_recipe([Path(scan.source) for scan in scans], [each.grid for _, each in usable], options)
-    log.info(describe(recipe))
+    preparation = choose_preparation([(Path(scan.source), info.grid) for scan, info in usable], options)
+    log.info(preparation.describe())
     synthetic = collection.synthetic or any(info.synthetic for _, info in usable)
     return ImportPlan(
-        scans, views, recipe, synthetic, [*collection.skipped, *unreadable, *blank], blank, given
+        scans, views, preparation, synthetic, [*collection.skipped, *unreadable, *blank], blank, given
     )
 
 
@@ -124,7 +123,7 @@ def check_dry_run(plan: ImportPlan, earlier: Sequence[StoredCohort]) -> None:
     """As far as it can be seen without storing anything, refuse a template or mask that is someone's scan."""
     if plan.given:
         _check_given_against(earlier, plan.given)
-        check_unprepared(plan.given, [scan.source for scan in plan.scans], plan.left_out, plan.recipe)
+        check_unprepared(plan.given, [scan.source for scan in plan.scans], plan.left_out, plan.preparation)
 
 
 def distinct_keys(subjects: Sequence[str], scans: Sequence[LabelledScan]) -> set[str]:
@@ -135,7 +134,7 @@ def distinct_keys(subjects: Sequence[str], scans: Sequence[LabelledScan]) -> set
     return set(map(subject_key, subjects))
 
 
-def carry_out(
+def run_import(
     plan: ImportPlan,
     rule: SplitRule,
     history: History,
@@ -147,17 +146,19 @@ def carry_out(
 
     ``history`` is of the ``earlier`` cohorts. ``distinct`` are keys of subjects that only look like others.
     """
-    recipe = plan.recipe
+    preparation = plan.preparation
     _check_given_against(earlier, plan.given)
-    stored, failed = try_each(lambda scan: cache.prepare(Path(scan.source), recipe), plan.scans, "Preparing")
+    stored, failed = try_each(
+        lambda scan: cache.prepare(Path(scan.source), preparation), plan.scans, "Preparing"
+    )
     _report_work(plan, [each for _, each in stored], len(cache.prepared))
     check_failures(failed, plan.scans)
 
-    reference = _quality_reference(cache.workspace, [each.digest for _, each in stored], recipe.grid)
+    reference = _quality_reference(cache.workspace, [each.digest for _, each in stored], preparation.grid)
 
     def check(pair: tuple[LabelledScan, StoredScan]) -> tuple[ScanRecord, QualityResult]:
         scan, prepared = pair
-        quality = reference.check(thumbnail(read_volume(cache.workspace, prepared.digest), recipe.grid))
+        quality = reference.check(thumbnail(read_volume(cache.workspace, prepared.digest), preparation.grid))
         return ScanRecord(**asdict(scan), digest=prepared.digest, quality=quality.score), quality
 
     checked = for_each(check, stored, "Checking")
@@ -169,17 +170,17 @@ def carry_out(
     signature_of = {each.digest: each.signature for _, each in stored}
     scans = list(passed)
     signatures = np.array([signature_of[record.digest] for record in scans])
-    gallery = make_gallery(cache.workspace, scans, recipe.grid, earlier[-1] if earlier else None)
+    gallery = make_gallery(cache.workspace, scans, preparation.grid, earlier[-1] if earlier else None)
     if plan.given:
         unprepared = [*plan.left_out, *(note.source for note in failed)]
-        check_files(plan.given, unprepared, recipe.window, gallery, [scan.source for scan in scans])
-    same = find_same_people(scans, signatures, recipe.grid, gallery, history, earlier, distinct)
+        check_files(plan.given, unprepared, preparation.window, gallery, [scan.source for scan in scans])
+    same = find_same_people(scans, signatures, preparation.grid, gallery, history, earlier, distinct)
     records, repeats = split_scans(scans, signatures, rule, history, same)
     cohort = StoredCohort(
         workspace=cache.workspace,
-        fingerprint=fingerprint_of(records, recipe.digest, plan.synthetic),
+        fingerprint=fingerprint_of(records, preparation, plan.synthetic),
         synthetic=plan.synthetic,
-        grid=recipe.grid,
+        grid=preparation.grid,
         scans=tuple(records),
         rejected=tuple(replace(record, split="") for record, quality in checked if quality.failed),
         skipped=(*plan.skipped, *failed, *repeats),
@@ -187,18 +188,18 @@ def carry_out(
     )
     # The preparation travels with every model, so the test set has no part in it.
     if unsealed := [record.digest for record in records if record.split == CV]:
-        reference = _quality_reference(cache.workspace, unsealed, recipe.grid)
-    preparation = Preparation(recipe, reference)
+        reference = _quality_reference(cache.workspace, unsealed, preparation.grid)
     sealed = [(scans[index].subject, known.subject) for index, known in same.earlier if known.split == TEST]
     record_aliases(cache.workspace, sealed)
-    save_cohort(cohort, preparation, np.array([signature_of[record.digest] for record in records]))
     positions = {scan.digest: position for position, scan in enumerate(scans)}
-    save_gallery(cohort, gallery.part([positions[record.digest] for record in records]))
+    kept = [positions[record.digest] for record in records]
+    save_cohort(cohort, replace(preparation, quality=reference), signatures[kept])
+    save_gallery(cohort, gallery.part(kept))
     return cohort
 
 
 def _check_given_against(earlier: Sequence[StoredCohort], given: Sequence[GivenImage]) -> None:
-    for cohort in covering(earlier, (CV, TEST)) if given else ():
+    for cohort in covering_cohorts(earlier, (CV, TEST)) if given else ():
         if gallery := load_gallery(cohort, keep=False):
             for image in given:
                 image.check_people(gallery, [scan.source for scan in cohort.scans])
@@ -232,5 +233,5 @@ def _report_work(plan: ImportPlan, stored: Sequence[StoredScan], fresh: int) -> 
     if fresh < len(plan.scans):
         log.info("Prepared %d new or changed scans, and reused %d.", fresh, len(plan.scans) - fresh)
     strays = sum(each.registered for each in stored)
-    if plan.recipe.alignment == RESAMPLE and strays:
+    if plan.preparation.alignment == RESAMPLE and strays:
         log.info("Scans that did not fit the template, and were registered to it: %d.", strays)

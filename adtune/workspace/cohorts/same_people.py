@@ -11,7 +11,7 @@ from adtune.cohorts.records import CV, TEST, LabelledScan, ScanRecord
 from adtune.cohorts.spatial.grids import Grid
 from adtune.cohorts.splits.leakage import History, SamePeople
 from adtune.cohorts.tables.subject_ids import subject_key
-from adtune.workspace.cohorts.galleries import covering, load_gallery
+from adtune.workspace.cohorts.galleries import covering_cohorts, load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, read_volume
 
 
@@ -32,7 +32,7 @@ def find_same_people(
     within = [(a, b) for a, b in gallery.matches_within() if counts(scans[a], scans[b])]
     earlier = [(index, history.scans[known]) for index, known in matches(signatures, history.signatures)]
     new = sorted(set(range(len(scans))) - {index for index, _ in earlier})
-    for cohort in covering(cohorts, (CV, TEST)) if new else ():
+    for cohort in covering_cohorts(cohorts, (CV, TEST)) if new else ():
         pairs = _matches_in(cohort, [scans[index] for index in new], grid)
         earlier += [(new[index], known) for index, known in pairs if counts(scans[new[index]], known)]
     return SamePeople(within, earlier)

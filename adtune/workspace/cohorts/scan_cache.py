@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from adtune.cohorts.identity import duplicates
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import files_of, read_scan
-from adtune.cohorts.preparation.steps import Recipe, UnusableScan, is_blank
+from adtune.cohorts.preparation.steps import Preparation, UnusableScan, is_blank
 from adtune.cohorts.spatial.grids import Grid
 from adtune.errors import InputError
 from adtune.workspace.arrays import read_arrays, write_array, write_arrays
@@ -68,9 +68,9 @@ class ScanCache:
         self._write(entry, {"shape": scan.grid.shape, "affine": scan.grid.affine, **flags, "view": view})
         return ScanInfo(scan.grid, view, **flags)
 
-    def prepare(self, path: Path, recipe: Recipe) -> StoredScan:
-        """Raises ``UnusableScan`` as the recipe does, also from memory."""
-        entry = self._entry(path, recipe.digest)
+    def prepare(self, path: Path, preparation: Preparation) -> StoredScan:
+        """Raises ``UnusableScan`` as the preparation does, also from memory."""
+        entry = self._entry(path, preparation.digest)
         with suppress(DamagedFile), reading(entry):
             stored = read_arrays(entry)
             if "failure" in stored:
@@ -80,7 +80,7 @@ class ScanCache:
             return StoredScan(str(stored["digest"]), stored["signature"], bool(stored["registered"]))
         self.prepared.append(path)
         try:
-            scan = recipe.apply(path, read_scan(path, recipe.window))
+            scan = preparation.prepare(path)
         except UnusableScan as error:
             self._write(entry, {"failure": error.note.reason})
             raise

@@ -39,7 +39,7 @@ from adtune.workspace.files import DamagedFile, read_json, reading, write_json
 from adtune.workspace.root import Workspace
 
 if TYPE_CHECKING:
-    from adtune.cohorts.preparation.new_scans import Preparation
+    from adtune.cohorts.preparation.steps import Preparation
 
 _REPEAT = "Restore it from a backup, or repeat the import that made it, with the same tables and options."
 _START_ANEW = "Failing that, import into a new workspace."
@@ -76,18 +76,18 @@ class StoredCohort:
 
     @cached_property
     def preparation(self) -> "Preparation":
-        from adtune.cohorts.preparation.new_scans import Preparation
-        from adtune.cohorts.preparation.planning import describe
+        from adtune.cohorts.preparation.storage import load_preparation
 
         arrays = self.folder / "preparation.npz"
         with reading(arrays, _REPEAT):
             _require("typical" in read_arrays(arrays))
         with reading(self.folder / "preparation.json", _REPEAT):
-            preparation = Preparation.load(self.folder)
+            preparation = load_preparation(self.folder)
             _require(preparation.grid.shape == self.shape)
             _require(np.array_equal(preparation.grid.affine, self.grid.affine))
-            _require(np.isfinite([preparation.typical.correlation, preparation.typical.spread]).all())
-            describe(preparation.recipe)
+            quality = preparation.quality
+            _require(quality and np.isfinite([quality.correlation, quality.spread]).all())
+            preparation.describe()  # It fails on an unknown alignment or scaling.
         return preparation
 
     def task(self, task: Task, split: str) -> TaskCohort[ScanRecord]:
@@ -195,10 +195,10 @@ def history_of(cohorts: Sequence[StoredCohort]) -> History:
     return History(list(scans.values()), np.concatenate(signatures))
 
 
-def fingerprint_of(scans: Sequence[ScanRecord], recipe_digest: str, synthetic: bool) -> str:
+def fingerprint_of(scans: Sequence[ScanRecord], preparation: "Preparation", synthetic: bool) -> str:
     """It covers whatever can change a result, and not where the files lay or how visits were spelled."""
     facts = [(s.subject, s.diagnosis, s.age, s.sex, s.site, s.split, s.digest) for s in scans]
-    return hashlib.sha256(json.dumps([facts, recipe_digest, synthetic]).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([facts, preparation.digest, synthetic]).encode()).hexdigest()[:16]
 
 
 def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np.ndarray) -> None:
@@ -206,6 +206,8 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
 
     If it is stored already, its damaged files are written again.
     """
+    from adtune.cohorts.preparation.storage import save_preparation
+
     _, lost = check_cohorts(cohort.workspace)
     if lost and cohort.fingerprint not in lost:
         raise DamagedFile(f"{next(iter(lost.values()))} This import gives another cohort, so it is refused.")
@@ -222,7 +224,7 @@ def save_cohort(cohort: StoredCohort, preparation: "Preparation", signatures: np
     with tempfile.TemporaryDirectory(dir=cohort.folder.parent, prefix=".partial-") as scratch:
         partial = Path(scratch, "cohort")
         partial.mkdir(mode=0o700)
-        preparation.save(partial)
+        save_preparation(preparation, partial)
         write_array(partial / "signatures.npy", signatures)
         write_json(partial / "cohort.json", content)
         if cohort.folder.exists():

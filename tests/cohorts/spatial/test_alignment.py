@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from adtune.cohorts.io.scans import RawScan, read_scan
-from adtune.cohorts.preparation.planning import PreparationOptions, built_in_template, choose_recipe
+from adtune.cohorts.preparation.planning import PreparationOptions, choose_preparation
+from adtune.cohorts.preparation.steps import built_in_template
 from adtune.cohorts.spatial.grids import Grid, resample, standard_grid
 from adtune.cohorts.spatial.registration import register
 from adtune.errors import InputError
@@ -15,8 +16,8 @@ from tests.support.downloads import native_grid, posed, random_pose
 from tests.support.registration_errors import REAL, errors
 
 
-def recipe_for(path, **options):
-    return choose_recipe([path], [read_scan(path).grid], PreparationOptions(**options))
+def preparation_for(path, **options):
+    return choose_preparation([(path, read_scan(path).grid)], PreparationOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -48,8 +49,8 @@ def test_real_templates_come_back_within_a_millimetre(shared_data, name):
 
 @pytest.mark.parametrize(("name", "alignment"), [(REAL[0], "resample"), (REAL[1], "register")])
 def test_the_images_decide_and_not_their_grids(shared_data, name, alignment):
-    recipe = recipe_for(shared_data / name)
-    assert (recipe.alignment, recipe.grid.shape) == (alignment, (79, 95, 69))
+    preparation = preparation_for(shared_data / name)
+    assert (preparation.alignment, preparation.grid.shape) == (alignment, (79, 95, 69))
 
 
 def test_left_stays_left_in_every_axis_order_under_a_sheared_affine(people, tmp_path):
@@ -65,7 +66,7 @@ def test_left_stays_left_in_every_axis_order_under_a_sheared_affine(people, tmp_
     for order, sign in zip(permutations(range(3)), signs, strict=True):
         stored = native.as_reoriented(np.column_stack([order, sign]))
         stored.to_filename(path)
-        prepared = recipe_for(path, align="register", voxel_size=6).apply(path, read_scan(path))
+        prepared = preparation_for(path, align="register", voxel_size=6).prepare(path)
         assert prepared.volume[lesion].mean() < 0.6 * prepared.volume[lesion[::-1]].mean()
 
         back = prepared.to_source(lesion.astype(np.float32))
@@ -81,10 +82,10 @@ def test_reference_regions(people, tmp_path):
     region = phantom.regions > 0.5
     nibabel.Nifti1Image(volumes[0], phantom.grid.affine).to_filename(path)
     nibabel.Nifti1Image(region.astype(np.uint8), phantom.grid.affine).to_filename(mask)
-    by_mask = recipe_for(path, reference=str(mask)).apply(path, read_scan(path))
+    by_mask = preparation_for(path, reference=str(mask)).prepare(path)
     np.testing.assert_allclose(by_mask.volume, volumes[0] / volumes[0][region].mean(), rtol=1e-5)
 
-    low = recipe_for(path, reference="cerebellum").region
+    low = preparation_for(path, reference="cerebellum").region
     assert low.sum() > 200
     assert phantom.grid.axes_mm()[2][low.any(axis=(0, 1))].max() < -20
     assert phantom.regions[low].mean() < 0.03
@@ -95,4 +96,4 @@ def test_a_template_outside_mni_space_is_refused(people, tmp_path):
     path = tmp_path / "scan.nii"
     nibabel.Nifti1Image(volumes[0], np.diag([6, 6, 6, 1])).to_filename(path)
     with pytest.raises(InputError, match="mostly outside"):
-        recipe_for(path, template=path)
+        preparation_for(path, template=path)

@@ -65,7 +65,7 @@ def study(small_phantom, tmp_path):
 def read_everything(study):
     load_cohorts(open_workspace(study.workspace))
     cohort = study.stored()
-    return cohort.preparation.recipe.digest, [cohort.read(scan).tobytes() for scan in cohort.scans]
+    return cohort.preparation.digest, [cohort.read(scan).tobytes() for scan in cohort.scans]
 
 
 def as_version_0_2(study):
@@ -164,7 +164,7 @@ def test_other_traces_of_a_lost_cohort_of_version_0_2(study, evidence):
     first = study.run(**study.options)
     as_version_0_2(study)
     if evidence == "opening":
-        Opening(open_workspace(study.workspace), "evaluate", []).reach_subjects(first.test_subjects)
+        Opening(open_workspace(study.workspace), "evaluate", []).record_subjects(first.test_subjects)
     path = study.workspace / "cohorts" / (first.fingerprint if evidence == "current" else "")
     backup = shutil.move(path, study.folder / "backup")
     with pytest.raises(DamagedFile, match=r"is missing.*into training"):

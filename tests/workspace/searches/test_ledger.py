@@ -79,3 +79,12 @@ def test_a_winner_by_the_pooled_auc_keeps_its_place_and_weights_until_a_new_tria
     assert ledger.winner().number == 2 and ledger.weights(2)
     ledger.end_trial(replace(record, number=3, score=0.8), np.zeros((1, 4, 2)), weights)
     assert ledger.winner().number == 3
+
+
+def test_the_best_trial_is_named_if_only_a_worse_one_has_weights(tmp_path):
+    ledger = add_search(Workspace(tmp_path), "first")
+    for number, score, weights in [(1, 0.7, {"w": np.ones(1)}), (2, 0.7, None), (3, 0.8, None)]:
+        assert ledger.best_without_weights(ledger.trials()) is None
+        record = TrialRecord(number=number, state="complete", params={}, epochs=1, score=score)
+        ledger.end_trial(record, np.ones((1, 2, 2)), weights)
+    assert (ledger.winner().number, ledger.best_without_weights(ledger.trials()).number) == (1, 3)
