@@ -16,6 +16,7 @@ from adtune.evaluation.subgroups import subgroups_of
 from adtune.evaluation.verdict import compare_with_baseline, held_out_verdict
 from adtune.inference.model import Model
 from adtune.metrics import by_subject, confusion
+from adtune.training.families import FAMILIES
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.openings import count_openings
 from adtune.workspace.root import Workspace
@@ -52,7 +53,7 @@ def build_evaluation(
     scores = scores_of(people.labels, probabilities)
     baselines = _baselines(ledger, cohort, people, (scan.voxels for scan in scored), probabilities)
     slice_metrics = None
-    if model.settings.architecture.model != "cnn3d":
+    if FAMILIES[model.settings.architecture.model].sliced:
         slice_labels = np.repeat(people.labels[people.scan_subjects], len(scored[0].slices))
         slices = np.concatenate([scan.slices for scan in scored])
         slice_metrics = measure_confusion(confusion(slice_labels, slices), classes)

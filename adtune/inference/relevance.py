@@ -13,6 +13,7 @@ import numpy as np
 from adtune.cohorts.records import CV
 from adtune.cohorts.spatial.grids import Grid, blur
 from adtune.inference.model import Model, load_model
+from adtune.training.families import FAMILIES
 from adtune.training.footprint import estimate
 from adtune.workspace.arrays import read_arrays, write_arrays
 from adtune.workspace.cohorts.store import load_cohort
@@ -83,10 +84,11 @@ def _mean_maps(workspace: Workspace, ledger: Ledger, model: Model) -> dict[str, 
 
 def _affordable(model: Model) -> int:
     """How many subjects of a class take about a second."""
-    if model.settings.architecture.model == "transfer":  # The estimate leaves out a frozen backbone.
+    architecture = model.settings.architecture
+    if FAMILIES[architecture.model].source(architecture):  # The estimate leaves out a fetched, frozen part.
         return FEWEST_PER_CLASS
-    flops = estimate(model.settings, model.preparation.grid.shape, len(model.classes), scans=1).epoch_flops
-    return int(np.clip(_FLOPS_PER_CLASS / flops, FEWEST_PER_CLASS, MOST_PER_CLASS))
+    cost = estimate(model.settings, model.preparation.grid.shape, len(model.classes), 1, model.fold_count)
+    return int(np.clip(_FLOPS_PER_CLASS / cost.epoch_flops, FEWEST_PER_CLASS, MOST_PER_CLASS))
 
 
 def _gradient(model: Model, volume: np.ndarray, label: int, folds: Iterable[int]) -> np.ndarray:

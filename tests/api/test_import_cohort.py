@@ -182,7 +182,7 @@ def test_failed_scans_are_left_out_listed_and_refused_later(study):
     )
     for path in failed:
         with pytest.raises(InputError, match=path):
-            study.stored().preparation.prepare(path)
+            study.stored().preparation.prepare(Path(path))
 
 
 def test_the_contact_sheet_puts_the_worst_first(study):
