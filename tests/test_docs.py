@@ -9,7 +9,7 @@ import typer
 
 from adtune.cli.main import app
 from adtune.tuning.space.files import load_space
-from tests.support.manual import PAGES, Example, examples_in
+from tests.support.manual import PAGES, ROOT, Example, examples_in
 
 COMMANDS = typer.main.get_command(app).commands
 
@@ -72,3 +72,12 @@ def test_links_lead_somewhere(page, link):
     if anchor:
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
         assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize(("page", "path"), found(r"`([\w/]+\.py)`"))
+def test_the_source_files_that_are_named_exist(page, path):
+    assert any(
+        file.match(path)
+        for folder in ("adtune", "tests", "benchmarks")
+        for file in (ROOT / folder).rglob("*.py")
+    )

@@ -26,10 +26,15 @@ TORCH_CHANGED = f"PyTorch {torch.__version__} has changed a private name that ad
             r"|[\"']mlflow\.(?!parentRunId|note\.content)",
             "tracking/mlflow/internals.py",
         ),
+        (r"\bray(\.\w+)*\._[a-z]|temporary_state|\b_temp_dir\b|_system_config", "tuning/ray/internals.py"),
     ],
 )
 def test_one_module_reaches_into_each_library(pattern, home):
     assert [name for name, source in SOURCES.items() if re.search(pattern, source)] == [home]
+
+
+def test_the_package_uses_no_mocks():
+    assert [name for name, source in SOURCES.items() if "unittest" in source] == []
 
 
 def test_intrinsics_use_only_the_documented_method_of_their_context():

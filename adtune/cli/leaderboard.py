@@ -22,9 +22,6 @@ class TrialRow:
     params: Params
 
 
-Row = TrialRow  # Until live.py imports TrialRow
-
-
 def row_of(record: TrialRecord) -> TrialRow:
     score = "" if record.state == "failed" else figure(record.score)
     return TrialRow(record.number, record.state, str(record.epochs), score, record.params)

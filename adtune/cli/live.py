@@ -8,11 +8,11 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from adtune.cli.leaderboard import Row, leaderboard, row_of, spelled
+from adtune.cli.leaderboard import TrialRow, leaderboard, row_of, spelled
 from adtune.cli.output import figure, progress
 from adtune.escapes import visible
 from adtune.tuning.forecast import duration
-from adtune.tuning.search.listeners import EpochReport, Listener, TurnReport
+from adtune.tuning.search.listeners import EpochReport, FoldProgress, Listener
 from adtune.tuning.search.pruning import expected_work
 from adtune.tuning.space.dimensions import is_fixed, occurrences
 from adtune.tuning.space.syntax import parse_dimensions
@@ -35,7 +35,7 @@ class LiveTable(Listener):
         self._searched = {key for key, dimension, _ in offered if not is_fixed(dimension)}
         self._count = len(ledger.trials())
         self._leading = ranked(ledger.trials())[:_ENDED_ROWS]
-        self._running: dict[int, Row] = {}
+        self._running: dict[int, TrialRow] = {}
         self._shares: dict[int, float] = {}  # Of each running trial's epochs
         self._work = 0.0  # Done by this run, in whole trials
         self._began: float | None = None
@@ -51,14 +51,14 @@ class LiveTable(Listener):
 
     def trial_started(self, number: int, params: Params) -> None:
         self._began = self._began or time.monotonic()
-        self._running[number] = Row(number, "running", "", "", self._chosen(params))
+        self._running[number] = TrialRow(number, "running", "", "", self._chosen(params))
 
     def epoch_ended(self, number: int, report: EpochReport) -> None:
         epochs = f"{report.epoch}/{report.epochs}"
         self._running[number] = replace(self._running[number], epochs=epochs, score=figure(report.score))
         self._advance(number, report.epoch, report.epochs)
 
-    def turn_ended(self, number: int, report: TurnReport) -> None:
+    def fold_progressed(self, number: int, report: FoldProgress) -> None:
         epochs = f"{report.epoch}/{report.epochs} of fold {report.fold}"
         self._running[number] = replace(self._running[number], epochs=epochs)
         done = (report.fold - 1) * report.epochs + report.epoch

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import adtune
 from adtune.cli.options import (
     AddressOption,
     CpusOption,
@@ -14,7 +15,7 @@ from adtune.cli.options import (
     TrackingOption,
     WorkspaceOption,
 )
-from adtune.cli.output import emit, results
+from adtune.cli.output import call, results
 from adtune.cli.pairs import parse_overrides
 from adtune.tasks import TASKS
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 def reproduce(
     paper: Annotated[str | None, Argument(metavar="filters|2d-3d", help="The paper. Default: both.")] = None,
     task: Annotated[str | None, Option(metavar="|".join(TASKS), help="Default: all four.")] = None,
-    overrides: Annotated[
+    set: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in every row.")
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Decides the folds and training.")] = 0,
@@ -39,24 +40,10 @@ def reproduce(
     as_json: JsonOption = False,
 ) -> None:
     """Rerun the papers' tables on your cohort. The same command continues an interrupted run."""
-    from adtune.api.reproduce import reproduce
+    given = locals() | {"set": parse_overrides(set)}
     from adtune.cli.live import LiveTable
 
-    result = reproduce(
-        paper,
-        task=task,
-        set=parse_overrides(overrides),
-        seed=seed,
-        out=out,
-        force=force,
-        cpus=cpus,
-        gpus=gpus,
-        address=address,
-        tracking_uri=tracking_uri,
-        listeners=[LiveTable()],
-        workspace=workspace,
-    )
-    emit(result, _show, as_json=as_json)
+    call(adtune.reproduce, _show, given | {"listeners": [LiveTable()]})
 
 
 def _show(reproduction: "Reproduction") -> None:

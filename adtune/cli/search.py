@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+import adtune
 from adtune.cli.options import (
     AddressOption,
     CpusOption,
@@ -12,7 +13,7 @@ from adtune.cli.options import (
     TrackingOption,
     WorkspaceOption,
 )
-from adtune.cli.output import emit
+from adtune.cli.output import call
 from adtune.cli.pairs import parse_overrides
 from adtune.cli.status import show_status
 from adtune.tasks import TASKS
@@ -23,7 +24,7 @@ def search(
     space: Annotated[
         str, Option(metavar="NAME|FILE", help="A shipped space, such as quick or slices, or a YAML file.")
     ] = "default",
-    overrides: Annotated[
+    set: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a key of the space, as in epochs=4. Repeatable."),
     ] = None,
@@ -56,29 +57,7 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Search for the best network. The same command continues an interrupted search."""
-    from adtune.api.search import search
+    given = locals() | {"set": parse_overrides(set), "prune": not no_prune, "no_prune": None}
     from adtune.cli.live import LiveTable
 
-    result = search(
-        task,
-        space=space,
-        set=parse_overrides(overrides),
-        trials=trials,
-        time=time,
-        metric=metric,
-        name=name,
-        seed=seed,
-        prune=not no_prune,
-        nested=nested,
-        cpus=cpus,
-        gpus=gpus,
-        cpus_per_trial=cpus_per_trial,
-        gpus_per_trial=gpus_per_trial,
-        address=address,
-        wait=wait,
-        tracking_uri=tracking_uri,
-        engine=engine,
-        listeners=[LiveTable()],
-        workspace=workspace,
-    )
-    emit(result, show_status, as_json=as_json)
+    call(adtune.search, show_status, given | {"listeners": [LiveTable()]})

@@ -11,8 +11,7 @@ import pytest
 
 import adtune
 
-UNEXPLAINED = ["reproduce", "search", "status"]
-FUNCTIONS = [name for name in adtune.__all__ if name.islower() and name not in UNEXPLAINED]
+FUNCTIONS = [name for name in adtune.__all__ if name.islower()]
 
 
 def sections_of(name):

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from adtune.cli.live import LiveTable
 from adtune.tasks import TASKS
-from adtune.tuning.search.listeners import EpochReport, TurnReport
+from adtune.tuning.search.listeners import EpochReport, FoldProgress
 from adtune.workspace.searches.ledger import write_ledger
 from adtune.workspace.searches.records import Links, SearchRecord, TrialRecord
 
@@ -58,9 +58,9 @@ def test_a_log_hears_of_a_long_trial_that_continues_and_of_no_fixed_setting(ledg
     table.budget_known(1, float("inf"))
     table.trial_started(1, {})
     clock.now += 600
-    table.turn_ended(1, TurnReport(fold=4, epoch=1, epochs=4))
+    table.fold_progressed(1, FoldProgress(fold=4, epoch=1, epochs=4))
     clock.now += 1
-    table.turn_ended(1, TurnReport(fold=4, epoch=2, epochs=4))
+    table.fold_progressed(1, FoldProgress(fold=4, epoch=2, epochs=4))
     params = {"depth": 3, "epochs": 4}
     table.trial_ended(TrialRecord(number=1, state="complete", params=params, epochs=4, score=0.7))
 

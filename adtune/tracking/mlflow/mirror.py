@@ -23,7 +23,7 @@ from adtune.tracking.mlflow.destination import (
     mlflow_environment,
     save_destination,
 )
-from adtune.tuning.search.listeners import EpochReport, Listener, TurnReport
+from adtune.tuning.search.listeners import EpochReport, FoldProgress, Listener
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.records import Links
@@ -63,7 +63,7 @@ class Mirror(Listener):
         if writer := self._started_writer():
             writer.send([number, report.epoch, report.loss, report.score])
 
-    def turn_ended(self, number: int, report: TurnReport) -> None:
+    def fold_progressed(self, number: int, report: FoldProgress) -> None:
         self._started_writer()  # The trial's first scored epoch may be hours away.
 
     def __enter__(self) -> Self:

@@ -9,7 +9,7 @@ from adtune.metrics import by_subject, fold_members, score
 from adtune.settings import Settings
 from adtune.training.data.fold_data import FoldData
 from adtune.training.trainer import Trainer
-from adtune.tuning.search.listeners import EpochReport, TurnReport
+from adtune.tuning.search.listeners import EpochReport, FoldProgress
 from adtune.tuning.search.messages import Assignment, EpochResult
 
 _USABLE_GPU_MEMORY = 0.85
@@ -46,9 +46,9 @@ class TrialRun:
             self.trainer.restore(snapshot)
         self._fold_epochs, self._epochs = self.trainer.fold_epochs(), self.trainer.epochs()
 
-    def advance(self) -> EpochResult | TurnReport:
+    def advance(self) -> EpochResult | FoldProgress:
         if position := next(self._fold_epochs, None):
-            return TurnReport(fold=position[0] + 1, epoch=position[1], epochs=self._planned)
+            return FoldProgress(fold=position[0] + 1, epoch=position[1], epochs=self._planned)
         objective, epoch = self._objective, next(self._epochs)
         # Scored at the precision that is stored, so that the ledger's predictions give the same score.
         predictions = by_subject(epoch.probabilities, objective.scan_subjects).astype(np.float32)

@@ -78,8 +78,11 @@ def space_to_search(
         return asked
     stored = with_overrides(replace(asked, dimensions=parse_dimensions(search.definition)), overrides)
     if changes := _changes(written(stored.dimensions), written(asked.dimensions)):
-        log.info(f"'{search.name}' keeps the settings that it began with. For these, give another --name:")
-        log.info("\n".join(f"  {line}" for line in changes))
+        log.info(
+            f"'{search.name}' keeps the settings that it began with. To change them, give another --name."
+        )
+    for line in changes:
+        log.info(f"  {line}")
     return stored
 
 

@@ -157,7 +157,7 @@ class Controller:
                 self._checkpoint_if_due(trial, worker)
         else:
             for listener in self._listeners_to(trial):
-                listener.turn_ended(trial.number, message)
+                listener.fold_progressed(trial.number, message)
             if message.epoch == message.epochs and message.fold < self.ledger.search.fold_count:
                 self._checkpoint_if_due(trial, worker)
 

@@ -20,7 +20,7 @@ class EpochReport:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TurnReport:
+class FoldProgress:
     """How far folds that run one after another have come. ``fold`` and ``epoch`` count from 1."""
 
     fold: int
@@ -43,8 +43,8 @@ class Listener:
     def epoch_ended(self, number: int, report: EpochReport) -> None:
         """A trial that continues may repeat its last few epochs."""
 
-    def turn_ended(self, number: int, report: TurnReport) -> None:
-        """Only for folds that run one after another, whose scored epochs all follow the last turn."""
+    def fold_progressed(self, number: int, report: FoldProgress) -> None:
+        """Only for folds that run one after another, whose scored epochs all come after the last fold."""
 
     def trial_ended(self, record: TrialRecord) -> None:
         """Called once the record is in the ledger."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from adtune.training.data.fold_data import FoldData
 from adtune.tuning.options import RunOptions
-from adtune.tuning.search.listeners import EpochReport, TurnReport
+from adtune.tuning.search.listeners import EpochReport, FoldProgress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Failure:
     reason: str
 
 
-Message = EpochResult | TurnReport | Failure
+Message = EpochResult | FoldProgress | Failure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ and joins a cluster, and tests/api/test_search.py kills workers.
 """
 
 import inspect
-import re
 from pathlib import Path
 
 import pytest
@@ -14,18 +13,7 @@ from ray._private import ray_constants, services, worker
 from ray._raylet import AuthenticationTokenLoader
 from ray.tune.experiment import Trial
 
-import adtune
 from adtune.tuning.ray import internals
-
-PACKAGE = Path(adtune.__file__).parent
-
-
-def test_no_other_module_reaches_into_ray_and_none_uses_mocks():
-    def matching(pattern):
-        return [path.name for path in PACKAGE.rglob("*.py") if re.search(pattern, path.read_text("utf-8"))]
-
-    assert matching(r"\bray(\.\w+)*\._[a-z]|temporary_state|\b_temp_dir\b") == ["internals.py"]
-    assert matching(r"unittest") == []
 
 
 def test_the_nodes_address_is_loopback_inside_the_block_and_the_setting_is_put_back():

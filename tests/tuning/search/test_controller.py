@@ -80,7 +80,7 @@ def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record
         def epoch_ended(self, number, report):
             self.append(report.epoch)
 
-        def turn_ended(self, number, report):
+        def fold_progressed(self, number, report):
             self.append((report.fold, report.epoch))
 
     def train(folder, until=()):
