@@ -8,6 +8,7 @@ PROGRAM = """
 import gc, logging, os, signal, sys, warnings
 
 import matplotlib, mlflow, nibabel, numba, numpy, pandas, SimpleITK, sklearn, threadpoolctl, torch
+import optuna, ray.tune
 
 import adtune
 
@@ -45,6 +46,7 @@ def settings():
         "mlflow": {"tracking": mlflow.get_tracking_uri(), "registry": mlflow.get_registry_uri()},
         "python": {
             "gc": (gc.isenabled(), gc.get_threshold()),
+            "hooks": (sys.excepthook, sys.stdout, sys.stderr),
             "folder": os.getcwd(),
             "path": list(sys.path),
             "signals": [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)],
@@ -58,6 +60,7 @@ calls = {
     "phantom": lambda: adtune.phantom("phantom", per_class=8, effect=4, voxel_size=10, seed=1),
     "import_cohort": lambda: adtune.import_cohort(table, align="register", voxel_size=10, workspace="new"),
     "cohort": lambda: adtune.cohort(sheet_scans=2, workspace="new"),
+    "search": lambda: adtune.search("ad_nc", space="quick", set={"epochs": 1}, trials=10, workspace="new"),
     "status": lambda: adtune.status(workspace=trained),
     "evaluate": lambda: adtune.evaluate(workspace=trained),
     "predict": lambda: adtune.predict(scans, workspace=trained),

@@ -99,7 +99,8 @@ def test_a_cluster_outlives_a_lost_node_and_uses_one_that_joins(imported):
         release = imported.parent / "other" / "adtune-99.dist-info"
         release.mkdir(parents=True)
         (release / "METADATA").write_text("Name: adtune\nVersion: 99\n")
-        assert "the driver has 99" in refusal(PYTHONPATH=str(release.parent))
+        path = os.pathsep.join([str(release.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
+        assert "the driver has 99" in refusal(PYTHONPATH=path)
 
         with SearchProcess(imported, *options, "--wait=5m", environment=nodes.environment) as search:
             search.run_until(search.trials)

@@ -71,11 +71,14 @@ class Cluster:
     def waiting_tasks(self) -> int:
         """The demand that an autoscaler sees, apart from placement groups."""
         command = [sys.executable, "-c", _WAITING_TASKS, self.address]
-        return int(subprocess.check_output(command, env=os.environ | self.environment))
+        return int(
+            subprocess.check_output(command, env=os.environ | self.environment | {"RAY_AUTH_MODE": "token"})
+        )
 
     def _start(self, command: list[str]) -> subprocess.Popen:
         private = {"HOME": str(self._folder), "ADTUNE_USER_HOME": str(Path.home()), "PYTHONUNBUFFERED": "1"}
         private |= {
+            "RAY_AUTH_MODE": "token",
             "RAY_TMPDIR": str(self._folder),
             "RAY_enable_worker_prestart": "0",
             "RAY_worker_niceness": "0",

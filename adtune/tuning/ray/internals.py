@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray._private import ray_constants, worker
 from ray._private.accelerators import get_accelerator_manager_for_resource
+from ray._private.authentication import authentication_token_setup
 from ray._raylet import AuthenticationTokenLoader, GcsClient  # type: ignore[attr-defined]
 
 _SYSTEM_CONFIG = {
@@ -73,6 +74,8 @@ def visible_gpus() -> int:
 
 def is_on_a_node(address: str, timeout: float) -> bool:
     """Whether this machine is a node of the cluster. Elsewhere, ``ray.init`` aborts the process."""
+    if use_token := getattr(authentication_token_setup, "maybe_enable_token_auth_if_token_available", None):
+        use_token(warn_if_disabled=False)  # Ray 2.60 would send none before ray.init.
     nodes = GcsClient(address=address).get_all_node_info(timeout=timeout).values()
     return any(Path(node.raylet_socket_name).exists() for node in nodes)
 

@@ -58,12 +58,13 @@ def open_runtime(stack: ExitStack, options: RunOptions, cohort_bytes: int) -> Ru
     if ray.is_initialized():  # The caller's own, which is theirs to end.
         return Runtime(links_to(internals.dashboard_address(), users_token()), scratch, False)
 
-    # Ray changes its logger's level and the handler of SIGTERM for good.
-    stack.callback(logging.getLogger("ray").setLevel, logging.getLogger("ray").level)
+    # Ray changes its logger's level, the handler of SIGTERM and some variables for good.
+    stack.callback((logger := logging.getLogger("ray")).setLevel, logger.level)
+    logger.setLevel(logging.CRITICAL)
     if threading.current_thread() is threading.main_thread():
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-    mode = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE")}  # Ray 2.60 sets it.
-    for setting in (environment(_QUIET | mode), internals.without_uploads(), internals.messages_to_log()):
+    set_by_ray = {name: os.environ.get(name) for name in ("PYTHONBREAKPOINT", "RAY_AUTH_MODE")}
+    for setting in (environment(_QUIET | set_by_ray), internals.without_uploads(), internals.messages_to_log()):
         stack.enter_context(setting)
     stack.callback(internals.forget_token)
     internals.forget_token()
