@@ -7,7 +7,6 @@ from adtune.errors import InputError
 
 DIAGNOSES = ("AD", "MCI", "NC")
 DEFAULT_FOLDS = 5
-FOLDS = DEFAULT_FOLDS
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,9 @@ def search(
         callbacks=callbacks or (),
     )
     metric, seed = check_metric(metric), int(_SEED.check(seed))
-    wanted = new_record(name, cohort, chosen_task, chosen, metric=metric, seed=seed, prune=prune)
+    wanted = new_record(
+        name, cohort, chosen_task, chosen, metric=metric, seed=seed, prune=prune, sampler=sampler
+    )
     if nested:
         inner_records(wanted, job)  # Refuses a cohort that is too small, before any training.
     check_people(cohort, cohort.task(chosen_task, CV).scans)

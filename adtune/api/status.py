@@ -4,22 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from adtune.evaluation.kept_tests import external_tests, final_tests, last_tested, with_todays_openings
-from adtune.evaluation.results import (
-    Baseline,
-    Best,
-    Corrected,
-    FinalTest,
-    ModelName,
-    Scores,
-    Subgroup,
-    Summary,
-)
-from adtune.evaluation.summary import nested_scores, peek_summary
+from adtune.evaluation.kept_tests import external_tests, final_tests, with_todays_openings
+from adtune.evaluation.results import Baseline, Best, Corrected, FinalTest, Scores, Subgroup, Summary
+from adtune.evaluation.summary import nested_scores, summarise
+from adtune.inference.model_name import ModelName
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
 from adtune.workspace.searches.records import Params, TrialRecord
 from adtune.workspace.searches.sharing import report_file
+
+_FROM_SUMMARY = (
+    "best",
+    "corrected",
+    "baselines",
+    "ties",
+    "subgroups",
+    "other_searches",
+    "relabelled",
+    "verdict",
+)
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,14 @@ class SearchStatus:
     report: Path | None
     report_outdated: bool
     nested: Scores | None
-    best: Best | None
-    corrected: Corrected | None
-    baselines: tuple[Baseline, ...]
-    ties: tuple[int, ...]
-    subgroups: tuple[Subgroup, ...]
-    other_searches: int
-    relabelled: int
-    verdict: str | None
+    best: Best | None = None
+    corrected: Corrected | None = None
+    baselines: tuple[Baseline, ...] = ()
+    ties: tuple[int, ...] = ()
+    subgroups: tuple[Subgroup, ...] = ()
+    other_searches: int = 0
+    relabelled: int = 0
+    verdict: str | None = None
     model: ModelName | None
     in_use: ModelName | None
     test: FinalTest | None
@@ -70,23 +73,6 @@ class SearchStatus:
         from adtune.tuning.search.study import study_of
 
         return study_of(self.name, self.definition, self.trials)
-
-    @property
-    def summary(self) -> Summary | None:
-        if self.best is None or self.corrected is None or self.verdict is None:
-            return None
-        return Summary(
-            synthetic=self.synthetic,
-            subjects=self.subjects,
-            best=self.best,
-            corrected=self.corrected,
-            baselines=self.baselines,
-            ties=self.ties,
-            subgroups=self.subgroups,
-            other_searches=self.other_searches,
-            relabelled=self.relabelled,
-            verdict=self.verdict,
-        )
 
 
 def status(name: str | None = None, *, workspace: PathLike | None = None) -> SearchStatus:
@@ -105,13 +91,13 @@ def status(name: str | None = None, *, workspace: PathLike | None = None) -> Sea
     """
     home = open_workspace(workspace)
     ledger = open_ledger(home, name)
-    return status_of(home, ledger, peek_summary(home, ledger), running=ledger.is_running())
+    return status_of(home, ledger, summarise(home, ledger, read_only=True), running=ledger.is_running())
 
 
 def status_of(
     workspace: Workspace, ledger: Ledger, summary: Summary | None, *, running: bool
 ) -> SearchStatus:
-    search, tests, tested = ledger.search, final_tests(ledger), last_tested(ledger)
+    search, tests, tested = ledger.search, final_tests(ledger), ledger.last_tested()
     model, report = None, report_file(ledger) if report_file(ledger).exists() else None
     if summary:
         model = ModelName.of(summary.best.number, tested=summary.best.number in ledger.tested_trials())
@@ -131,14 +117,7 @@ def status_of(
         report=report,
         report_outdated=bool(report and summary and summary.verdict.encode() not in report.read_bytes()),
         nested=nested_scores(ledger),
-        best=summary.best if summary else None,
-        corrected=summary.corrected if summary else None,
-        baselines=summary.baselines if summary else (),
-        ties=summary.ties if summary else (),
-        subgroups=summary.subgroups if summary else (),
-        other_searches=summary.other_searches if summary else 0,
-        relabelled=summary.relabelled if summary else 0,
-        verdict=summary.verdict if summary else None,
+        **{name: getattr(summary, name) for name in _FROM_SUMMARY if summary},
         model=model,
         in_use=model if tested is None else ModelName.of(tested, tested=True),
         test=with_todays_openings(workspace, ledger, tests[-1]).without_subjects() if tests else None,

@@ -10,17 +10,19 @@ from rich.text import Text
 from adtune.cli.output import figure, results, synthetic_note
 
 if TYPE_CHECKING:
+    from adtune.api.status import SearchStatus
     from adtune.evaluation.measures import Metrics
-    from adtune.evaluation.results import Baseline, Estimate, FinalTest, Scores, Subgroup, Summary
+    from adtune.evaluation.results import Baseline, Estimate, FinalTest, Scores, Subgroup
 
 _TIES_SHOWN = 20
 _SCORE_COLUMNS = ("Balanced accuracy", "AUC")
 
 
-def show_summary(summary: "Summary") -> None:
-    best = summary.best
+def show_summary(summary: "SearchStatus") -> None:
+    if (best := summary.best) is None or summary.corrected is None:
+        return
     results.print(
-        f"Winner: trial {best.number}, {' '.join(f'{key}={value}' for key, value in best.params.items())}"
+        f"\nWinner: trial {best.number}, {' '.join(f'{key}={value}' for key, value in best.params.items())}"
     )
     rows: list[tuple[str, ...]] = [(summary.corrected.title, *_cells(summary.corrected.scores), "")]
     if summary.corrected.candidates > 1:

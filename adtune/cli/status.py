@@ -37,9 +37,7 @@ def show_status(found: "SearchStatus") -> None:
         results.print(leaderboard(rows, found.metric, wrap=True), soft_wrap=False)
     for trial in [trial for trial in found.trials if trial.state == "failed"][:_ROWS]:
         results.print(f"Trial {trial.number} failed: {trial.reason}")
-    if found.summary:
-        results.print()
-        show_summary(found.summary)
+    show_summary(found)
     if found.nested:
         accuracy, auc = found.nested.balanced_accuracy, found.nested.auc
         results.print(f"Nested cross-validation: balanced accuracy {accuracy}, AUC {auc}.")

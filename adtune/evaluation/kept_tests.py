@@ -60,10 +60,6 @@ def with_todays_openings(workspace: Workspace, ledger: Ledger, test: Evaluation)
     return replace(test, openings=count_openings(workspace, load_cohort(workspace, ledger.search.cohort)))
 
 
-def last_tested(ledger: Ledger, *, externally: bool = True) -> int | None:
-    return ledger.last_tested(externally=externally)
-
-
 def _parsed(ledger: Ledger, *, external: bool) -> dict[str, Evaluation]:
     """Results of adtune 0.2.0 and earlier have no model and no predictions."""
     tests = {}

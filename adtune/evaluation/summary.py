@@ -60,10 +60,6 @@ def summarise(workspace: Workspace, ledger: Ledger, *, read_only: bool = False) 
     return replace(summary, verdict=search_verdict(summary, ledger.search.metric))
 
 
-def peek_summary(workspace: Workspace, ledger: Ledger) -> Summary | None:
-    return summarise(workspace, ledger, read_only=True)
-
-
 def was_summarised(ledger: Ledger) -> bool:
     """Whether no trial has ended since the last summary, as after a search that reached its end."""
     file = _summary_file(ledger)

@@ -9,7 +9,7 @@ from adtune.keys import widths_of
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from adtune.settings import Architecture, Input, Settings
+    from adtune.settings import Architecture, Input
 
 Shape = tuple[int, ...]
 
@@ -37,15 +37,6 @@ class SampleLayout:
     def samples(self, scans: Tensor) -> Tensor:
         """A view of (N, X, Y, Z) as (N, count, *shape)."""
         return scans[:, None] if self.axis is None else scans.movedim(self.axis + 1, 1)[:, slice(*self._span)]
-
-
-def is_fused(architecture: Architecture) -> bool:
-    return architecture.model == "cnn3d" and architecture.block == "standard"
-
-
-def sample_layout(settings: Settings, shape: Shape) -> tuple[int, Shape]:
-    layout = SampleLayout(shape, None if settings.architecture.model == "cnn3d" else settings.input)
-    return layout.count, layout.shape
 
 
 def block_layouts(architecture: Architecture, shape: Shape) -> list[BlockLayout]:

@@ -72,6 +72,8 @@ def _sampling(content: ReportContent) -> str:
     space = Space(name=search.space, dimensions=parse_dimensions(search.definition))
     if space.grid(search.trials or DEFAULT_TRIALS):
         return " The space was run as a grid."
+    if search.sampler:
+        return f" After any trials that the space lists, settings were proposed by {search.sampler} (Optuna)."
     if len(content.trials) <= RANDOM_TRIALS:
         return " Settings were listed in the space or drawn at random."
     return " After the first trials, settings were proposed by a tree-structured Parzen estimator (Optuna)."

@@ -17,8 +17,8 @@ class Footprint:
     parameters: int  # Trained ones, in one fold
     fold_bytes: int  # To train one fold: weights, gradients, optimiser state and a batch's activations
     epoch_flops: float  # For all folds, scoring included
-    core_seconds: float = 0  # For the whole trial, on a CPU
-    folds: int = 5
+    core_seconds: float  # For the whole trial, on a CPU
+    folds: int
 
     @property
     def together_bytes(self) -> int:
@@ -48,7 +48,7 @@ def check_settings(settings: Settings, shape: Shape, classes: int) -> None:
 
 
 def estimate(
-    settings: Settings, shape: Shape, classes: int, scans: int, folds: int = 5, engine: str = "auto"
+    settings: Settings, shape: Shape, classes: int, scans: int, folds: int, engine: str = "auto"
 ) -> Footprint:
     """For a cross-validation over ``scans`` scans of ``shape``."""
     family, spec = FAMILIES[settings.architecture.model](settings, shape), settings.optimisation

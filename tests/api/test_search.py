@@ -315,6 +315,9 @@ def test_the_users_sampler_proposes_and_the_result_is_an_optuna_study(search, im
     assert study.best_value == max(trial.score for trial in found.trials)
     with warnings.catch_warnings(action="ignore"):
         assert plot_slice(study).get_xlabel() == "dropout"
+    assert "GridSampler" in adtune.report(workspace=imported).path.read_text("utf-8")
+    with pytest.raises(InputError, match="sampler: was GridSampler, now the default"):
+        search(space, trials=4)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from adtune.tracking.mlflow.model_names import MODEL_TAG, claim_name, usual_name
 from adtune.tracking.mlflow.registration import record_models
 from adtune.tracking.mlflow.runs import StoredRun
 from adtune.tracking.mlflow.trial_content import search_tags
-from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
 
@@ -47,25 +46,22 @@ def _log_model(
     import mlflow.pyfunc
 
     from adtune.inference.model import load_model
-    from adtune.workspace.cohorts.earlier_imports import check_template
 
-    cohort = load_cohort(workspace, ledger.search.cohort)
-    check_template(cohort)
-
+    model = load_model(workspace, ledger, trial)
     # adtune itself is not listed: an installer would look for that name on PyPI, where it is not ours.
     requirements = [each for each in requires("adtune") or [] if "extra ==" not in each]
     with tempfile.TemporaryDirectory() as scratch:
-        model, flavour = Path(scratch, "adtune_model"), Path(scratch, "pyfunc")
-        load_model(workspace, ledger, trial).save(model)
+        saved, flavour = Path(scratch, "adtune_model"), Path(scratch, "pyfunc")
+        model.save(saved)
         mlflow.pyfunc.save_model(
             str(flavour),
             loader_module="adtune.tracking.pyfunc",
-            data_path=str(model),
+            data_path=str(saved),
             pip_requirements=requirements,
             metadata=search_tags(ledger.search),
         )
         client.log_artifacts(run_id, str(flavour), folder)
-    if files := cohort.preparation.user_files:  # This process's output reaches the user as warnings.
+    if files := model.preparation.user_files:  # This process's output reaches the user as warnings.
         print(
             f"The model in MLflow holds the {' and the '.join(files)} that you gave to the import.",
             flush=True,

@@ -64,7 +64,11 @@ def open_runtime(stack: ExitStack, options: RunOptions, cohort_bytes: int) -> Ru
     if threading.current_thread() is threading.main_thread():
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
     set_by_ray = {name: os.environ.get(name) for name in ("PYTHONBREAKPOINT", "RAY_AUTH_MODE")}
-    for setting in (environment(_QUIET | set_by_ray), internals.without_uploads(), internals.messages_to_log()):
+    for setting in (
+        environment(_QUIET | set_by_ray),
+        internals.without_uploads(),
+        internals.messages_to_log(),
+    ):
         stack.enter_context(setting)
     stack.callback(internals.forget_token)
     internals.forget_token()

@@ -32,7 +32,15 @@ log = logging.getLogger(__name__)
 
 
 def new_record(
-    name: str, cohort: StoredCohort, task: Task, space: Space, *, metric: str, seed: int, prune: bool
+    name: str,
+    cohort: StoredCohort,
+    task: Task,
+    space: Space,
+    *,
+    metric: str,
+    seed: int,
+    prune: bool,
+    sampler: object = None,
 ) -> SearchRecord:
     subjects = cohort.task(task, "cv")
     for label, diagnosis in enumerate(task.classes):
@@ -55,6 +63,7 @@ def new_record(
         trials=space.trials or DEFAULT_TRIALS,
         started=time.time(),
         prune=prune and space.prune,
+        sampler=None if sampler is None else type(sampler).__name__,
         definition=written(space.dimensions),
         versions={"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
     )
@@ -117,17 +126,17 @@ def continuing(
 
 
 def _differences(stored: SearchRecord, wanted: SearchRecord) -> list[str]:
-    before, now = (
-        {"task": each.task.name, "metric": each.metric, "seed": each.seed, "pruning": each.prune}
-        | each.definition
-        for each in (stored, wanted)
-    )
-    lines = _changes(before, now)
+    lines = _changes(_settings_of(stored), _settings_of(wanted))
     if stored.definition != wanted.definition and stored.space != wanted.space:
         lines.insert(0, f"space: was {stored.space}, now {wanted.space}")
     if stored.cohort != wanted.cohort:
         lines.insert(0, "cohort: another one has been imported since")
     return lines
+
+
+def _settings_of(search: SearchRecord) -> dict[str, object]:
+    fixed = {"task": search.task.name, "metric": search.metric, "seed": search.seed, "pruning": search.prune}
+    return fixed | {"sampler": search.sampler or "the default"} | search.definition
 
 
 def _changes(before: dict[str, object], now: dict[str, object]) -> list[str]:

@@ -84,13 +84,7 @@ class Controller:
         self.budget = min(budgets, default=None)
         self._taken = len(records)
         # A search that was ranked by the pooled AUC has not kept the weights of what is now its best trial.
-        top = leading_trial(records)
-        if (
-            top
-            and self.leader
-            and top.score != self.leader.score
-            and top.number not in ledger.tested_trials()
-        ):
+        if (top := ledger.best_without_weights(records)) and top.number not in ledger.tested_trials():
             self._waiting.appendleft(LiveTrial(top.number, top.params, again=True))
             self._taken -= 1
 

@@ -9,6 +9,7 @@ searches/NAME/search.json               the SearchRecord, with its task by name
               unfinished/7.safetensors  a recent epoch of it, to continue from
               tests/trial-7.json        its result on the sealed test set
               external/trial-7-ID.json  its result on another cohort
+              tune/trial-7/             what the user's Tune callbacks wrote
               links.json                where the running search can be watched
 """
 
@@ -263,7 +264,10 @@ def search_folder(workspace: Workspace, name: str) -> Path:
 def write_ledger(folder: Path, search: SearchRecord) -> Ledger:
     """Start a ledger, or replace the record of the one that is there."""
     write_json(folder / "task.json", asdict(search.task))
-    write_json(folder / "search.json", asdict(search) | {"task": search.task.name})
+    content = asdict(search) | {"task": search.task.name}
+    if search.sampler is None:  # Then a colleague's adtune 0.3.0 can still read it.
+        del content["sampler"]
+    write_json(folder / "search.json", content)
     return Ledger(folder)
 
 
