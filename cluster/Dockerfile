@@ -1,5 +1,5 @@
 # One image for the driver and every worker, so that their versions match. From the project's root:
-#     docker build -f cluster/Dockerfile -t registry.example.org/adtune:0.3.0 .
+#     docker build -f cluster/Dockerfile -t registry.example.org/adtune:0.4.0 .
 # PyTorch's wheel brings its own CUDA libraries: a GPU host needs only NVIDIA's driver and container toolkit.
 FROM python:3.12-slim-bookworm
 

@@ -23,7 +23,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: registry.example.org/adtune:0.3.0
+  image: registry.example.org/adtune:0.4.0
   container_name: adtune
   pull_before_run: true
   run_options: [--ulimit nofile=65536:65536]

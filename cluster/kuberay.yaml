@@ -29,7 +29,7 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000}
           containers:
             - name: head
-              image: registry.example.org/adtune:0.3.0
+              image: registry.example.org/adtune:0.4.0
               resources:
                 limits: {cpu: "4", memory: 16Gi}
               volumeMounts:
@@ -50,7 +50,7 @@ spec:
             securityContext: {runAsNonRoot: true, runAsUser: 1000}
             containers:
               - name: worker
-                image: registry.example.org/adtune:0.3.0
+                image: registry.example.org/adtune:0.4.0
                 resources:
                   limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
 ---

@@ -17,7 +17,7 @@ auth:
   ssh_private_key: ~/.ssh/id_ed25519
 
 docker:
-  image: registry.example.org/adtune:0.3.0
+  image: registry.example.org/adtune:0.4.0
   container_name: adtune
   pull_before_run: true
   run_options: [--ulimit nofile=65536:65536]
