@@ -10,7 +10,7 @@ from adtune.cohorts.matching.selection import MAX_DAYS, Selection, selection_of
 from adtune.errors import InputError
 from adtune.evaluation.external import validate_externally
 from adtune.evaluation.final_test import run_final_tests
-from adtune.evaluation.kept_tests import Evaluation
+from adtune.evaluation.stored_tests import Evaluation
 from adtune.inference.model import model_in_use
 from adtune.tracking.mlflow.destination import destination_of
 from adtune.tracking.mlflow.mirror import publish

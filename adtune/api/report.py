@@ -9,7 +9,7 @@ from adtune.tracking.mlflow.mirror import publish
 from adtune.workspace.files import replacing
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
-from adtune.workspace.searches.sharing import report_file
+from adtune.workspace.searches.redaction import report_file
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from adtune.tracking.links import LinkPrinter
 from adtune.tracking.mlflow.mirror import Mirror, publish
 from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.object_store import fetch_pretrained
-from adtune.tuning.ray.sharing import sharing_ray
+from adtune.tuning.ray.shared_runtime import sharing_ray
 from adtune.tuning.search.listeners import Listener
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.root import PathLike, Workspace, open_workspace

@@ -24,7 +24,7 @@ from adtune.tracking.prometheus.exporter import Exporter
 from adtune.tuning.forecast import forecast
 from adtune.tuning.nested import inner_records, run_nested
 from adtune.tuning.options import RunOptions, seconds_of
-from adtune.tuning.ray.sharing import sharing_ray
+from adtune.tuning.ray.shared_runtime import sharing_ray
 from adtune.tuning.run import SearchJob, run_search
 from adtune.tuning.search.continuing import continuing, new_record, space_to_search
 from adtune.tuning.search.controller import Controller

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from adtune.evaluation.kept_tests import external_tests, final_tests, with_todays_openings
 from adtune.evaluation.results import Baseline, Best, Corrected, FinalTest, Scores, Subgroup, Summary
+from adtune.evaluation.stored_tests import external_tests, final_tests, with_todays_openings
 from adtune.evaluation.summary import nested_scores, summarise
 from adtune.inference.model_name import ModelName
 from adtune.workspace.root import PathLike, Workspace, open_workspace
 from adtune.workspace.searches.ledger import Ledger, open_ledger
 from adtune.workspace.searches.records import Params, TrialRecord
-from adtune.workspace.searches.sharing import report_file
+from adtune.workspace.searches.redaction import report_file
 
 _FROM_SUMMARY = (
     "best",
@@ -70,7 +70,7 @@ class SearchStatus:
     @property
     def study(self) -> Any:
         """The ended trials as an ``optuna.Study``, for Optuna's plots and tables."""
-        from adtune.tuning.search.study import study_of
+        from adtune.tuning.search.optuna_study import study_of
 
         return study_of(self.name, self.definition, self.trials)
 

@@ -1,1 +1,1 @@
-"""Metrics, intervals, selection-bias correction, baselines, prediction and relevance."""
+"""Scores, intervals, the correction for selection, baselines and the final test."""

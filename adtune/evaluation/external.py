@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
 from adtune.cohorts.matching.collection import Collection
 from adtune.cohorts.preparation.steps import PreparedScan
 from adtune.cohorts.records import LabelledScan, Note, TaskCohort, refuse, task_cohort
@@ -15,7 +15,7 @@ from adtune.cohorts.splits.leakage import find_copies, people_twice
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.errors import InputError
 from adtune.evaluation.held_out import ScoredScan, build_evaluation, score_scan
-from adtune.evaluation.kept_tests import Evaluation, external_tests, save_test, with_todays_openings
+from adtune.evaluation.stored_tests import Evaluation, external_tests, save_test, with_todays_openings
 from adtune.inference.model import Model
 from adtune.inference.prediction import Predictor, apply_to_files
 from adtune.workspace.root import Workspace

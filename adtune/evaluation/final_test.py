@@ -7,14 +7,14 @@ from dataclasses import replace
 from adtune.cohorts.records import CV, TEST
 from adtune.errors import InputError
 from adtune.evaluation.held_out import build_evaluation, score_scan
-from adtune.evaluation.kept_tests import Evaluation, final_tests, save_test, with_todays_openings
+from adtune.evaluation.stored_tests import Evaluation, final_tests, save_test, with_todays_openings
 from adtune.inference.model import chosen_trial, load_model
 from adtune.workspace.cohorts.earlier_imports import check_people
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.openings import Opening
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.changed_labels import relabelled_subjects, relabelled_warning
 from adtune.workspace.searches.ledger import Ledger, evaluating
-from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
 
 
 def run_final_tests(

@@ -9,9 +9,9 @@ import numpy as np
 from adtune.cohorts.records import CV, TaskCohort
 from adtune.evaluation.confounding import confounders_of
 from adtune.evaluation.intervals import paired_difference, scores_of
-from adtune.evaluation.kept_tests import Evaluation, SubjectPrediction
 from adtune.evaluation.measures import measure, measure_confusion
 from adtune.evaluation.results import Baseline
+from adtune.evaluation.stored_tests import Evaluation, SubjectPrediction
 from adtune.evaluation.subgroups import subgroups_of
 from adtune.evaluation.verdict import compare_with_baseline, held_out_verdict
 from adtune.inference.model import Model

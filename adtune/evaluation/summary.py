@@ -20,9 +20,9 @@ from adtune.workspace.arrays import read_arrays, write_arrays
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading, replacing
 from adtune.workspace.root import Workspace
+from adtune.workspace.searches.changed_labels import relabelled_subjects
 from adtune.workspace.searches.ledger import Ledger, search_folders
 from adtune.workspace.searches.records import SearchRecord, TrialRecord
-from adtune.workspace.searches.relabelling import relabelled_subjects
 
 Predictions = dict[str, np.ndarray]  # By baseline
 

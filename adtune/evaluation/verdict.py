@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from adtune.evaluation.confounding import result_warnings, unbeaten_confounders
 from adtune.evaluation.results import Baseline, Estimate, Scores, Summary
-from adtune.workspace.searches.relabelling import relabelled_warning
+from adtune.workspace.searches.changed_labels import relabelled_warning
 
 BASELINE_TITLES = {
     "chance": "chance",

@@ -33,9 +33,9 @@ from adtune.workspace.cohorts.galleries import load_gallery
 from adtune.workspace.cohorts.store import StoredCohort, load_cohort
 from adtune.workspace.files import DamagedFile, read_json, reading
 from adtune.workspace.root import PathLike, Workspace
+from adtune.workspace.searches.changed_labels import relabelled_subjects, relabelled_warning
 from adtune.workspace.searches.ledger import Ledger
 from adtune.workspace.searches.records import Params
-from adtune.workspace.searches.relabelling import relabelled_subjects, relabelled_warning
 from adtune.workspace.searches.weights import WeightsFile
 from adtune.workspace.sketches import KnownScans, ScanQuery, sketch
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
 from adtune.cohorts.io.discovery import find_scans
 from adtune.cohorts.io.scans import FORMAT_NAMES
 from adtune.cohorts.parallel import try_each

@@ -13,7 +13,7 @@ from adtune.reporting.content import ReportContent
 from adtune.reporting.drawing import sentence_case
 from adtune.reporting.importance import varied_keys
 from adtune.workspace.searches.records import Params, TrialRecord, ranked
-from adtune.workspace.searches.sharing import redacted, shown_params
+from adtune.workspace.searches.redaction import redacted, shown_params
 
 UNDEFINED = "undefined"
 NOT_GIVEN = "not given"

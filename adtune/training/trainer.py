@@ -17,8 +17,8 @@ from adtune.training.allocator import hold_freed_memory
 from adtune.training.data.fold_data import FoldData
 from adtune.training.families import FAMILIES
 from adtune.training.fold_group import FoldGroup, GroupEpoch
+from adtune.training.fold_modes import FoldsTogether, Mode, SequentialFolds
 from adtune.training.footprint import check_settings, estimate
-from adtune.training.modes import FoldsTogether, Mode, SequentialFolds
 from adtune.training.optimiser import learning_rate
 
 _HOST_MEMORY = 8 * 2**30

@@ -1,1 +1,1 @@
-"""Search spaces, the Optuna searcher, pruning, and running trials on Ray."""
+"""Search spaces, sampling, pruning, and running trials on Ray Tune."""

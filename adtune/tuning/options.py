@@ -1,4 +1,4 @@
-"""How to run a search. Unlike what its ledger store, all of this may change from one run to the next."""
+"""How to run a search. Unlike what its ledger stores, all of this may change from one run to the next."""
 
 import re
 from dataclasses import dataclass

@@ -17,7 +17,7 @@ from adtune.errors import InputError
 from adtune.settings import Settings
 from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.object_store import ObjectStore, Scans, fetch_pretrained
-from adtune.tuning.ray.sharing import current_runtime, sharing_ray
+from adtune.tuning.ray.shared_runtime import current_runtime, sharing_ray
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import Listener
 from adtune.tuning.search.messages import Objective

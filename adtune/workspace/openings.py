@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
-from adtune.cohorts.identity.duplicates import matches
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
+from adtune.cohorts.identity.same_scan import matches
 from adtune.cohorts.records import TEST
 from adtune.cohorts.tables.subject_ids import subject_key
 from adtune.workspace.aliases import with_aliases

@@ -2,7 +2,7 @@
 
 A signature holds voxels of a patient's scan. What outlives the cohort or leaves the workspace holds
 sketches instead: a few fixed random sums of those voxels, which keep the distances between scans.
-So ``duplicates.matches`` compares sketches as it does signatures. A gallery's descriptors are such sums too.
+So ``same_scan.matches`` compares sketches as it does signatures. A gallery's descriptors are such sums too.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from adtune.cohorts.identity.descriptors import MedianScan
-from adtune.cohorts.identity.duplicates import SAMPLES, SIGNATURE_SHAPE, matches
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
+from adtune.cohorts.identity.same_scan import SAMPLES, SIGNATURE_SHAPE, matches
 from adtune.cohorts.spatial.grids import Grid
 from adtune.workspace.arrays import read_array
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from adtune.cohorts.identity.descriptors import MEDIAN_FROM, MedianScan
-from adtune.cohorts.identity.recognition import MATCH, Gallery
+from adtune.cohorts.identity.same_person import MATCH, Gallery
 from adtune.cohorts.io.discovery import find_scans
 from adtune.cohorts.io.scans import read_scan
 from adtune.cohorts.phantom.generator import Phantom

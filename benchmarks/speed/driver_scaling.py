@@ -21,7 +21,7 @@ from adtune.tuning.ray.actor import TrialActor
 from adtune.tuning.ray.dispatcher import Dispatcher
 from adtune.tuning.ray.internals import loopback_only
 from adtune.tuning.ray.object_store import ObjectStore, Scans
-from adtune.tuning.ray.sharing import current_runtime, sharing_ray
+from adtune.tuning.ray.shared_runtime import current_runtime, sharing_ray
 from adtune.tuning.ray.tuner import run_trials
 from adtune.tuning.search.controller import Controller
 from adtune.tuning.search.listeners import EpochReport, Listener

@@ -33,7 +33,7 @@ from adtune.training.data.device_cache import shared_tensor
 from adtune.training.data.normalisation import fit_normalisation
 from adtune.training.optimiser import learning_rate
 from adtune.tuning.options import RunOptions
-from adtune.tuning.ray.sharing import current_runtime, sharing_ray
+from adtune.tuning.ray.shared_runtime import current_runtime, sharing_ray
 from adtune.tuning.search.sampler import suggest
 from adtune.tuning.space.files import load_space
 from adtune.workspace.cohorts.store import load_cohort

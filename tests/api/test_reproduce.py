@@ -12,7 +12,7 @@ import adtune
 from adtune.errors import RunError
 from adtune.papers.published import published_rows
 from adtune.tasks import TASKS
-from adtune.tuning.ray.sharing import sharing_ray
+from adtune.tuning.ray.shared_runtime import sharing_ray
 from adtune.tuning.search.continuing import new_record
 from adtune.tuning.search.listeners import Listener
 from adtune.tuning.space.files import load_space

@@ -23,7 +23,7 @@ from adtune.errors import InputError, RunError
 from adtune.metrics import score
 from adtune.tuning.options import RunOptions
 from adtune.tuning.ray.actor import TrialActor
-from adtune.tuning.ray.sharing import current_runtime
+from adtune.tuning.ray.shared_runtime import current_runtime
 from adtune.tuning.search import controller
 from adtune.tuning.search.listeners import Listener
 from adtune.tuning.search.pruning import Curve, should_prune

@@ -6,7 +6,7 @@ import pytest
 
 import adtune
 from adtune.evaluation.final_test import load_final_test, run_final_tests
-from adtune.evaluation.kept_tests import external_tests
+from adtune.evaluation.stored_tests import external_tests
 from adtune.workspace.cohorts.store import load_cohort
 from adtune.workspace.root import open_workspace
 from adtune.workspace.searches.ledger import claiming, open_ledger

@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from adtune.cohorts.identity import duplicates
+from adtune.cohorts.identity import same_scan
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import MIN_EXTENT_MM, RawScan, read_scan
 from adtune.cohorts.quality.checks import QualityReference
@@ -146,7 +146,7 @@ class Preparation:
             volume = scale_intensity(volume, foreground(volume) if self.region is None else self.region)
         except InputError as error:
             raise UnusableScan(path, f"{error}. It may be cut off, or lie elsewhere.") from error
-        signature = np.stack([duplicates.view(scan.volume), duplicates.view(volume)])
+        signature = np.stack([same_scan.view(scan.volume), same_scan.view(volume)])
         picture = thumbnail(volume, self.grid)
         if registered and self.template_reference.compare(picture).correlation < _REGISTERED_CORRELATION:
             raise UnusableScan(path, "registration failed: the result does not look like the template.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adtune.cohorts.identity.duplicates import are_identical, matches
+from adtune.cohorts.identity.same_scan import are_identical, matches
 from adtune.cohorts.records import CV, TEST, LabelledScan, Note
 from adtune.cohorts.tables.subject_ids import subject_key
 

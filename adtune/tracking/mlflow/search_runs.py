@@ -9,7 +9,7 @@ from adtune.tracking.mlflow.store import open_store
 from adtune.tracking.mlflow.trial_content import LiveCurves, ended_trial_run, trial_run
 from adtune.workspace.root import Workspace
 from adtune.workspace.searches.ledger import Ledger
-from adtune.workspace.searches.sharing import report_file
+from adtune.workspace.searches.redaction import report_file
 
 REPORT_TAG = "adtune.report"
 
@@ -71,14 +71,14 @@ class SearchRuns:
                 self._runs.tag(parent, REPORT_TAG, digest)
 
     def _write_external_tests(self, parent: StoredRun) -> None:
-        from adtune.evaluation.kept_tests import external_tests
+        from adtune.evaluation.stored_tests import external_tests
 
         for name, test in external_tests(self._ledger).items():
             tested = self._ledger.trial(test.trial)
             self._runs.write(external_test_run(self._search, parent.id, name, test, tested))
 
     def _write_final_tests(self, parent: StoredRun) -> None:
-        from adtune.evaluation.kept_tests import final_tests, with_todays_openings
+        from adtune.evaluation.stored_tests import final_tests, with_todays_openings
         from adtune.tracking.mlflow.registry import register_models
 
         runs = {}

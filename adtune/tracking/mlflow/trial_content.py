@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from adtune.tracking.mlflow.runs import Points, RunContent, Status
 from adtune.workspace.searches.records import Params, SearchRecord, TrialRecord
-from adtune.workspace.searches.sharing import redacted, shown_params
+from adtune.workspace.searches.redaction import redacted, shown_params
 
 PARENT_TAG = "mlflow.parentRunId"
 # MLflow has no status for pruned, so the tag adtune.state tells it from interrupted.

@@ -1,4 +1,4 @@
-"""Placing trials on workers: how many run, with what resources, and what happens when a worker dies."""
+"""Placing trials on workers, and telling the controller what the workers report or when they die."""
 
 import logging
 import re

@@ -9,8 +9,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from adtune.keys import Value
 from adtune.settings import KEYS
+from adtune.tuning.search.optuna_study import frozen_trial, new_study, quietly, suggest
 from adtune.tuning.search.pruning import share_reached
-from adtune.tuning.search.study import frozen_trial, new_study, quietly, suggest
 from adtune.tuning.space.dimensions import Axis, Space
 from adtune.workspace.searches.records import Params, TrialRecord
 

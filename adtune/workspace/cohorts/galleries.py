@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from adtune.cohorts.identity.descriptors import DESCRIPTOR_SHAPE, MEDIAN_FROM, MedianScan
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.records import ScanRecord
 from adtune.cohorts.spatial.grids import Grid

@@ -10,14 +10,14 @@ import numpy as np
 
 from adtune.cohorts.matching.collection import Collection
 from adtune.cohorts.parallel import for_each, try_each
-from adtune.cohorts.preparation.given_images import (
+from adtune.cohorts.preparation.planning import PreparationOptions, choose_preparation
+from adtune.cohorts.preparation.steps import BLANK, RESAMPLE, UNORIENTED, Preparation
+from adtune.cohorts.preparation.template_checks import (
     GivenImage,
     check_files,
     check_unprepared,
     read_given_images,
 )
-from adtune.cohorts.preparation.planning import PreparationOptions, choose_preparation
-from adtune.cohorts.preparation.steps import BLANK, RESAMPLE, UNORIENTED, Preparation
 from adtune.cohorts.quality.checks import (
     QualityReference,
     QualityResult,

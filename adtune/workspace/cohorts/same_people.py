@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from adtune.cohorts.identity.duplicates import matches
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
+from adtune.cohorts.identity.same_scan import matches
 from adtune.cohorts.parallel import for_each
 from adtune.cohorts.records import CV, TEST, LabelledScan, ScanRecord
 from adtune.cohorts.spatial.grids import Grid

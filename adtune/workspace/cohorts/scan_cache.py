@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
-from adtune.cohorts.identity import duplicates
+from adtune.cohorts.identity import same_scan
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import files_of, read_scan
 from adtune.cohorts.preparation.steps import Preparation, UnusableScan, is_blank
@@ -64,7 +64,7 @@ class ScanCache:
             return ScanInfo(grid, stored["view"], **{name: bool(stored[name]) for name in _FLAGS})
         scan = read_scan(path, window)
         flags = dict(zip(_FLAGS, (is_blank(scan), scan.oriented, scan.synthetic), strict=True))
-        view = duplicates.view(scan.volume)
+        view = same_scan.view(scan.volume)
         self._write(entry, {"shape": scan.grid.shape, "affine": scan.grid.affine, **flags, "view": view})
         return ScanInfo(scan.grid, view, **flags)
 

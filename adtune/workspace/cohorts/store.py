@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import TypeAdapter
 
-from adtune.cohorts.identity.duplicates import SIGNATURE_SHAPE
+from adtune.cohorts.identity.same_scan import SIGNATURE_SHAPE
 from adtune.cohorts.records import CV, TEST, Note, ScanRecord, TaskCohort, task_cohort
 from adtune.cohorts.spatial.grids import Grid
 from adtune.cohorts.splits.leakage import History

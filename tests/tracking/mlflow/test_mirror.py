@@ -16,7 +16,7 @@ from adtune.tracking.mlflow.destination import WORKSPACE_STORE
 from adtune.tracking.mlflow.mirror import Mirror, publish, synchronise
 from adtune.workspace.searches.ledger import claiming
 from adtune.workspace.searches.records import Links
-from adtune.workspace.searches.sharing import report_file
+from adtune.workspace.searches.redaction import report_file
 
 
 def rows(workspace, query):

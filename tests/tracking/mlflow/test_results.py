@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import adtune
-from adtune.evaluation.kept_tests import external_tests
+from adtune.evaluation.stored_tests import external_tests
 from adtune.evaluation.summary import summarise
 from adtune.tracking.mlflow.destination import WORKSPACE_STORE, save_destination
 from adtune.tracking.mlflow.mirror import synchronise

@@ -107,7 +107,7 @@ def test_a_members_scan_that_was_taken_as_the_template_is_not_exported(
     small_phantom, train, tmp_path, monkeypatch
 ):
     workspace = tmp_path / "workspace"
-    monkeypatch.setattr("adtune.cohorts.preparation.given_images.GivenImage._refuse", lambda *_: None)
+    monkeypatch.setattr("adtune.cohorts.preparation.template_checks.GivenImage._refuse", lambda *_: None)
     adtune.import_cohort(
         small_phantom / "cohort.csv", template=min(small_phantom.glob("scans/*")), workspace=workspace
     )

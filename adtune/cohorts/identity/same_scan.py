@@ -2,7 +2,7 @@
 
 A signature has two views of a scan: as it was read, which no import option changes, and as it was prepared,
 which survives cropping and resampling. Either one is enough for a match. A signature needs no other scan, so
-it works before alignment and in any cohort. ``recognition`` finds a person whose scan was changed further.
+it works before alignment and in any cohort. ``same_person`` finds a person whose scan was changed further.
 """
 
 from itertools import product

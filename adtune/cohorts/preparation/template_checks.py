@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from adtune.cohorts.identity.descriptors import DESCRIPTOR_SHAPE, MedianScan
-from adtune.cohorts.identity.duplicates import matches, view
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
+from adtune.cohorts.identity.same_scan import matches, view
 from adtune.cohorts.io.frames import Window
 from adtune.cohorts.io.scans import RawScan, read_scan
 from adtune.cohorts.parallel import try_each

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adtune.tracking.mlflow.trial_content import as_text
-from adtune.workspace.searches.sharing import MAX_REASON, redacted
+from adtune.workspace.searches.redaction import MAX_REASON, redacted
 
 SUBJECTS = ["002_S_0413", "OAS1_0001", "<script>", "17"]
 

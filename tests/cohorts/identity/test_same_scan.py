@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adtune.cohorts.identity.duplicates import matches, view
+from adtune.cohorts.identity.same_scan import matches, view
 from adtune.cohorts.phantom.generator import Phantom
 from adtune.cohorts.spatial.grids import blur
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from adtune.cohorts.identity.descriptors import MedianScan
-from adtune.cohorts.identity.recognition import Gallery
+from adtune.cohorts.identity.same_person import Gallery
 from adtune.cohorts.io.discovery import find_scans
 from adtune.cohorts.io.scans import read_scan
 from adtune.cohorts.phantom.generator import Phantom
