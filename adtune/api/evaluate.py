@@ -14,7 +14,7 @@ from adtune.evaluation.stored_tests import Evaluation
 from adtune.inference.model import model_in_use
 from adtune.tracking.mlflow.destination import destination_of
 from adtune.tracking.mlflow.mirror import publish
-from adtune.tracking.mlflow.registration import model_uri
+from adtune.tracking.mlflow.model_records import model_uri
 from adtune.workspace.root import PathLike, open_workspace
 from adtune.workspace.searches.ledger import evaluating, open_ledger
 

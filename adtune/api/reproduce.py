@@ -57,7 +57,7 @@ def reproduce(
         address: A Ray cluster's "HOST:PORT", or "auto". By default, a private Ray is started.
         tracking_uri: An MLflow server, or "none". By default, the workspace's own store.
         listeners: adtune's own progress displays.
-        workspace: The folder that the cohort was imported into.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
 
     Returns:
         The tables, with the published figures beside this cohort's.

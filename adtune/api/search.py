@@ -98,7 +98,7 @@ def search(
         report: Whether to write the HTML report.
         announce: Whether to log the estimated time and the dashboards' links.
         listeners: adtune's own progress displays.
-        workspace: The folder that the cohort was imported into.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
 
     Returns:
         The trials and scores, as ``status`` gives them.
@@ -175,7 +175,7 @@ def _announce(ledger: Ledger, job: SearchJob, *, nested: bool) -> None:
     if math.isinf(remaining):
         log.info(f"{opening}, on {subjects}, until the time is up.")
         return
-    # An inner search has all subjects but one fold, so five of them cost four searches.
+    # An inner search has all subjects but one fold, so together they cost one search fewer than the folds.
     trials = int(remaining + nested * (record.fold_count - 1) * (done + remaining))
     cost = forecast(
         job.points,
@@ -186,9 +186,9 @@ def _announce(ledger: Ledger, job: SearchJob, *, nested: bool) -> None:
         prune=record.prune,
         engine=job.options.engine,
     )
-    cpus = job.options.local_cpus
+    cpus, inner = job.options.local_cpus, f" and {record.fold_count} inner searches" * nested
     log.info(
-        f"{opening}: {remaining} trial{'s' * (remaining != 1)}{' and five inner searches' * nested} "
+        f"{opening}: {remaining} trial{'s' * (remaining != 1)}{inner} "
         f"on {subjects}. "
         f"Without a GPU or a cluster, that is {cost.on(cpus, min(cpus, trials))}."
     )

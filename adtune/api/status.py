@@ -80,7 +80,7 @@ def status(name: str | None = None, *, workspace: PathLike | None = None) -> Sea
 
     Args:
         name: The search's name. By default, the one that ran last.
-        workspace: The folder that the cohort was imported into.
+        workspace: The study's folder. Default: $ADTUNE_WORKSPACE, else ./adtune-workspace.
 
     Returns:
         The trials, the winner's corrected score, the baselines and the latest final test.

@@ -24,16 +24,16 @@ log = logging.getLogger(__name__)
 
 
 def inner_records(search: SearchRecord, job: SearchJob) -> list[SearchRecord]:
-    """For each fold, the same search over the other folds' subjects, in five new folds."""
+    """For each fold, the same search over the other folds' subjects, in new folds."""
     scans = job.cohort.task(search.task, "cv").scans
     records = []
     for fold in range(search.fold_count):
         held_out = set(_held_out(search, fold).subjects)
         rest = task_cohort([scan for scan in scans if scan.subject not in held_out], search.task)
         try:
-            folds = folds_of(rest, search.seed)
+            folds = folds_of(rest, search.seed, search.fold_count)
         except InputError as error:
-            raise InputError(f"--nested searches on four fifths of the subjects. {error}") from None
+            raise InputError(f"--nested leaves out one fold of the subjects. {error}") from None
         records.append(
             replace(
                 search,

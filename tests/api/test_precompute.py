@@ -32,14 +32,14 @@ def test_the_baselines_and_the_leaders_maps_are_ready_before_the_last_trial_ends
     assert list(workspace.root.glob("baselines/*.npz"))
 
 
-@pytest.mark.parametrize(("ended", "left", "rehearsals"), [(30, 5, 0), (30, 4, 1), (30, 1, 1), (1, 0, 0)])
-def test_it_begins_once_and_only_near_the_end(study, monkeypatch, ended, left, rehearsals):
+@pytest.mark.parametrize(("ended", "left", "runs"), [(30, 5, 0), (30, 4, 1), (30, 1, 1), (1, 0, 0)])
+def test_it_begins_once_and_only_near_the_end(study, monkeypatch, ended, left, runs):
     calls = []
     monkeypatch.setattr("adtune.api.precompute.summarise", lambda *_: calls.append(1))
     with precomputing(*study, report=False) as listener:
         end_trials(listener, study[1], ended=ended, left=left)
         time.sleep(0.2)
-    assert len(calls) == rehearsals
+    assert len(calls) == runs
 
 
 def test_an_interruption_drops_the_later_steps_and_keeps_the_warning_filters(study, monkeypatch):

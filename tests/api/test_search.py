@@ -250,6 +250,16 @@ def tensorboard_events(file):
         content = content[16 + length :]
 
 
+def test_an_error_in_a_users_callback_stops_the_search_and_loses_no_trial(search, imported):
+    class Faulty(tune.Callback):
+        def on_trial_complete(self, **info):
+            raise ZeroDivisionError("mine")
+
+    with pytest.raises(ZeroDivisionError, match="mine"):
+        search({"dropout": [0, 0.1], "epochs": 1}, callbacks=[Faulty()])
+    assert [trial.state for trial in adtune.status(workspace=imported).trials] == ["complete"]
+
+
 def test_concurrent_trials_are_pruned_by_the_curves_that_had_been_reported(search):
     class Order(Listener, list):
         def epoch_ended(self, number, report):

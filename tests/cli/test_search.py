@@ -60,7 +60,7 @@ def test_a_default_search_stays_on_loopback(imported, tmp_path, monkeypatch):
 
 def test_signals_lose_no_trial_and_leave_nothing_behind(imported):
     ended = []
-    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
+    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
         with SearchProcess(imported, *QUIET, "--trials=1000", "--cpus=1") as search:
             search.run_until(lambda before=ended: len(search.trials()) > len(before))
             scratch = Path(Ledger(search.folder).links().token_file).parent

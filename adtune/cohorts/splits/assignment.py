@@ -56,14 +56,20 @@ class SplitRule:
 
 
 def assign_folds(
-    labels: ArrayLike, ages: ArrayLike, sexes: ArrayLike, sites: ArrayLike, *, seed: int
+    labels: ArrayLike,
+    ages: ArrayLike,
+    sexes: ArrayLike,
+    sites: ArrayLike,
+    *,
+    seed: int,
+    count: int = DEFAULT_FOLDS,
 ) -> np.ndarray:
     """Each subject's validation fold, (S,). Every fold gets its share of every class."""
     labels = np.asarray(labels)
     classes, counts = np.unique(labels, return_counts=True)
-    if len(classes) < 2 or counts.min() < DEFAULT_FOLDS:
+    if len(classes) < 2 or counts.min() < count:
         raise InputError(
-            f"{DEFAULT_FOLDS}-fold cross-validation needs at least {DEFAULT_FOLDS} subjects in each class "
+            f"{count}-fold cross-validation needs at least {count} subjects in each class "
             f"outside the test set, and the classes have {', '.join(map(str, counts)) or 'none'}. "
             "Import more subjects."
         )
@@ -71,7 +77,7 @@ def assign_folds(
     traits = _traits(ages, sexes, sites)
     assigned = np.empty(len(labels), np.int64)
     # One round of dealing runs through all the classes, so that the folds' sizes differ by one at most.
-    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % DEFAULT_FOLDS
+    assigned[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % count
     for label in classes:
         members = labels == label
         groups = random.permutation(assigned[members])

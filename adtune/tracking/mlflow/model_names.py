@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from adtune.tracking.mlflow.destination import WORKSPACE_STORE
-from adtune.tracking.mlflow.registration import registration_of
+from adtune.tracking.mlflow.model_records import registration_of
 from adtune.tracking.mlflow.runs import SEARCH_TAG
 from adtune.workspace.searches.ledger import Ledger
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from adtune.tracking.mlflow.model_names import MODEL_TAG, claim_name, usual_name
-from adtune.tracking.mlflow.registration import record_models
+from adtune.tracking.mlflow.model_records import record_models
 from adtune.tracking.mlflow.runs import StoredRun
 from adtune.tracking.mlflow.trial_content import search_tags
 from adtune.workspace.root import Workspace

@@ -144,9 +144,11 @@ class UserCallbacks(_Plugin, CallbackList):
 
     def on_trial_result(self, **info: Any) -> None:  # type: ignore[override]
         if "epoch" in info["result"]:
-            super().on_trial_result(**info)
+            with self._stopper.catching():
+                super().on_trial_result(**info)
 
     def on_trial_complete(self, **info: Any) -> None:  # type: ignore[override]
         """A failure that leaves the worker fit for the next trial is no error to Tune."""
         failed = "epoch" not in info["trial"].last_result
-        (super().on_trial_error if failed else super().on_trial_complete)(**info)
+        with self._stopper.catching():
+            (super().on_trial_error if failed else super().on_trial_complete)(**info)

@@ -17,7 +17,7 @@ import ray
 from adtune.gc_control import collection_paused
 from adtune.tuning.options import RunOptions
 from adtune.tuning.ray import internals
-from adtune.tuning.ray.joining import join, links_to, users_token
+from adtune.tuning.ray.cluster import join, links_to, users_token
 from adtune.tuning.ray.process import ending_descendants, environment, kill, scratch_folder
 from adtune.tuning.resources import GB, Node
 from adtune.workspace.searches.records import Links

@@ -42,6 +42,8 @@ def run_trials(
         while not stopper.stopping and dispatcher.controller.next_trial():
             try:
                 _tuner(actor, stopper, scratch, callbacks).fit()
+                if dispatcher.placements and not stopper.stopping:  # Tune takes this signal for itself.
+                    stopper.cause = SystemExit(128 + signal.SIGUSR1)
             except Exception as error:
                 if not stopper.stopping:
                     if not isinstance(error.__cause__, ray.exceptions.RayError):

@@ -15,7 +15,7 @@ from adtune.cohorts.records import TaskCohort
 from adtune.cohorts.splits.assignment import assign_folds
 from adtune.errors import InputError
 from adtune.models.layout import Shape
-from adtune.tasks import Task
+from adtune.tasks import DEFAULT_FOLDS, Task
 from adtune.tuning.search.controller import DEFAULT_TRIALS
 from adtune.tuning.space.dimensions import Space
 from adtune.tuning.space.files import is_shipped, load_space, with_overrides
@@ -63,14 +63,17 @@ def new_record(
         trials=space.trials or DEFAULT_TRIALS,
         started=time.time(),
         prune=prune and space.prune,
+        first_trials=list(space.first_trials),
         sampler=None if sampler is None else type(sampler).__name__,
         definition=written(space.dimensions),
         versions={"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
     )
 
 
-def folds_of(subjects: TaskCohort, seed: int) -> list[int]:
-    return assign_folds(subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed).tolist()
+def folds_of(subjects: TaskCohort, seed: int, count: int = DEFAULT_FOLDS) -> list[int]:
+    return assign_folds(
+        subjects.labels, subjects.ages, subjects.sexes, subjects.sites, seed=seed, count=count
+    ).tolist()
 
 
 def space_to_search(
@@ -85,13 +88,18 @@ def space_to_search(
     search = Ledger(folder).search if (folder / "search.json").exists() else None
     if search is None or (search.space, search.task) != (space, task):
         return asked
-    stored = with_overrides(replace(asked, dimensions=parse_dimensions(search.definition)), overrides)
-    if changes := _changes(written(stored.dimensions), written(asked.dimensions)):
+    if not (changes := _changes(search.definition, written(asked.dimensions))):
+        return replace(asked, first_trials=tuple(search.first_trials) or asked.first_trials)
+    stored = replace(
+        asked, dimensions=parse_dimensions(search.definition), first_trials=tuple(search.first_trials)
+    )
+    stored = with_overrides(stored, overrides)
+    if written(stored.dimensions) == search.definition:  # Otherwise --set changes it, which is refused.
         log.info(
             f"'{search.name}' keeps the settings that it began with. To change them, give another --name."
         )
-    for line in changes:
-        log.info(f"  {line}")
+        for line in changes:
+            log.info(f"  {line}")
     return stored
 
 

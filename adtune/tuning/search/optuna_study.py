@@ -1,6 +1,7 @@
 """A space and its trials in Optuna's terms."""
 
 import logging
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from adtune.errors import InputError
 from adtune.keys import Value
 from adtune.tuning.space.dimensions import Axis, Dimension, Range, Space, is_fixed
 from adtune.tuning.space.syntax import parse_dimensions
@@ -101,5 +103,15 @@ def _suggest(trial: optuna.Trial, axis: Axis) -> Value:
     if not isinstance(dimension, Range):
         return cast(Value, trial.suggest_categorical(axis.place, list(dimension)))
     if dimension.whole:
-        return trial.suggest_int(axis.place, int(dimension.low), int(dimension.high), log=dimension.log)
-    return dimension.tidy(trial.suggest_float(axis.place, dimension.low, dimension.high, log=dimension.log))
+        value: float = trial.suggest_int(
+            axis.place, int(dimension.low), int(dimension.high), log=dimension.log
+        )
+    else:
+        value = trial.suggest_float(axis.place, dimension.low, dimension.high, log=dimension.log)
+    tidy = dimension.tidy(value)
+    if value not in dimension and not math.isclose(value, float(tidy)):
+        raise InputError(
+            f"The sampler proposed {axis.place}={value:g}, but the space has {dimension.low:g} to "
+            f"{dimension.high:g}. Widen the space, or change the sampler."
+        )
+    return tidy

@@ -2,6 +2,7 @@
 
 searches/NAME/search.json               the SearchRecord, with its task by name
               task.json                 the Task; without this file, it is the built-in one of that name
+              sampling.json             its first trials, and the user's sampler
               trials/7.json             a TrialRecord; a trial has ended once this exists
               trials/7.npy              its out-of-fold probabilities, (epochs, subjects, classes)
               trials/7.safetensors      its folds' weights, while it leads and for good once it is tested
@@ -35,6 +36,7 @@ from adtune.workspace.searches.weights import Arrays, WeightsFile, save_arrays
 
 # In a trial's record, this says that its scores compare subjects within their folds.
 _WITHIN_FOLDS = "within_folds"
+_SAMPLING = ("first_trials", "sampler")
 _TASK = TypeAdapter(Task)
 _RERUN = "Restore it from a backup, or search again under another --name."
 
@@ -245,6 +247,9 @@ def _read_search(folder: Path) -> SearchRecord:
         if task is None or (folder / "task.json").exists():
             with reading(folder / "task.json", remedy):
                 task = _TASK.validate_json((folder / "task.json").read_bytes())
+        if (folder / "sampling.json").exists():
+            with reading(folder / "sampling.json", remedy):
+                content |= {name: read_json(folder / "sampling.json")[name] for name in _SAMPLING}
         content["task"] = task
         return SearchRecord(**content)
 
@@ -265,8 +270,7 @@ def write_ledger(folder: Path, search: SearchRecord) -> Ledger:
     """Start a ledger, or replace the record of the one that is there."""
     write_json(folder / "task.json", asdict(search.task))
     content = asdict(search) | {"task": search.task.name}
-    if search.sampler is None:  # Then a colleague's adtune 0.3.0 can still read it.
-        del content["sampler"]
+    write_json(folder / "sampling.json", {name: content.pop(name) for name in _SAMPLING})
     write_json(folder / "search.json", content)
     return Ledger(folder)
 

@@ -35,6 +35,7 @@ class SearchRecord:
     started: float
     last_run: float = 0.0
     prune: bool = True
+    first_trials: list[Params] = field(default_factory=list)  # Of the space; unknown before 0.4.0
     sampler: str | None = None  # The class of the user's own Optuna sampler
     definition: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)

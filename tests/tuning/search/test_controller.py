@@ -68,7 +68,7 @@ def test_pruning_remembers_across_a_restart_and_only_the_winner_keeps_weights(tm
 @pytest.mark.parametrize(
     ("memory", "rest"),
     [(None, [3]), (1, [(fold, epoch) for fold in (3, 4, 5) for epoch in (1, 2, 3)] + [1, 2, 3])],
-    ids=["together", "in turn"],
+    ids=["together", "sequential"],
 )
 def test_an_interrupted_trial_continues_to_the_same_result(tmp_path, job, record, monkeypatch, memory, rest):
     monkeypatch.setattr(controlling, "CHECKPOINT_SECONDS", 0)

@@ -4,6 +4,7 @@ import numpy as np
 import optuna
 import pytest
 
+from adtune.errors import InputError
 from adtune.tuning.search.sampler import Sampler
 from adtune.tuning.space.syntax import overridden, parse_space
 from adtune.workspace.searches.records import TrialRecord
@@ -140,3 +141,14 @@ def test_optunas_logging_is_left_as_it_was():
     before = logging.getLogger("optuna").level
     run(sampler_of(SPACE), 10)
     assert logging.getLogger("optuna").level == before < logging.ERROR
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("fixed", [{"epochs": 5}, {"dropout": 0.7}])
+def test_a_value_outside_the_space_is_refused(fixed):
+    outside = optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler(0))
+    sampler = sampler_of(
+        {"epochs": {"low": 2, "high": 4}, "dropout": {"low": 0, "high": 0.5}}, sampler=outside
+    )
+    with pytest.raises(InputError, match=f"proposed {next(iter(fixed))}="):
+        sampler.ask()
