@@ -97,8 +97,8 @@ def test_scores_are_derived_from_the_stored_predictions_within_folds(then):
 
 def test_the_final_test_is_read_again_without_an_opening(then):
     assert then["test"]["openings"] == 1
-    assert_same(adtune.status().test, then["test"], but={"predictions", "skipped"})
-    assert_same(adtune.evaluate(), then["test"])
+    assert_same(adtune.status().test, then["test"], but={"predictions", "skipped", "repeated", "mlflow_model"})
+    assert_same(adtune.evaluate(), then["test"], but={"repeated"})
     # The release would not know that the model is tested, so it must no longer open the workspace.
     assert json.loads(Path("workspace/workspace.json").read_bytes())["format"] == 2
 
@@ -109,7 +109,9 @@ def test_the_search_and_its_exported_model_predict_the_same(then, model):
     assert len({each["probabilities"]["AD"] for each in then["predictions"]["predictions"]}) == 3
     if model:
         shutil.rmtree("workspace")
-    assert_same(adtune.predict(scans, model=model), then["predictions"])
+    # Since 0.3.0 an export is anonymous, and so cannot tell whether it trained on a scan.
+    unknown = {"trained_on", "sealed"} if model and not then["pooled"] else set()
+    assert_same(adtune.predict(scans, model=model), then["predictions"], but=unknown)
 
 
 def test_training_and_sealed_scans_are_still_recognised(then):

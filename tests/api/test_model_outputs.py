@@ -75,7 +75,7 @@ def test_a_test_that_fails_after_the_scoring_costs_no_opening(trained):
 
 
 def test_an_interrupted_explanation_costs_no_opening(trained, sealed, tmp_path, monkeypatch):
-    monkeypatch.setattr("adtune.api.explain.relevance", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("adtune.api.explain.relevance", lambda *_: signal.default_int_handler(2, None))
     with pytest.raises(KeyboardInterrupt):
         adtune.explain(sealed, out=tmp_path / "maps", workspace=trained)
     assert openings(trained) == 0
