@@ -131,8 +131,8 @@ def main() -> None:
     with cluster() as nodes, loopback_only(), tempfile.TemporaryDirectory() as folder:
         nodes.start_head(cpus=options.slots, gpus=options.slots)
         os.environ.update(nodes.environment)
-        options = RunOptions(address=nodes.address, gpus_per_trial=1)
-        meter = search(Path(folder), options, options.trials + options.slots)
+        on_cluster = RunOptions(address=nodes.address, gpus_per_trial=1)
+        meter = search(Path(folder), on_cluster, options.trials + options.slots)
 
     marks = np.array(meter.marks[: options.trials])
     window = min(WINDOW, options.trials // 3)
