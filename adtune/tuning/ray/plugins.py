@@ -5,6 +5,7 @@ write. These take it from the ledger, through the dispatcher's controller.
 """
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ from adtune.tuning.ray.actor import MESSAGE
 from adtune.tuning.ray.dispatcher import Dispatcher
 from adtune.tuning.ray.internals import actor_of, error_of
 
-_LONGEST_WAIT = 120.0  # Seconds, after which a trial that has no worker gets the next free one
+_LONGEST_WAIT = 120.0  # Seconds for the oldest trial without a worker, after which it gets the next free one
 
 
 def check_callbacks(callbacks: object) -> None:
@@ -96,19 +97,26 @@ class Searcher(_Plugin, tune.search.Searcher):
 class PruningScheduler(_Plugin, FIFOScheduler):
     def __init__(self, stopper: Stopper) -> None:
         super().__init__(stopper)
-        self._added: dict[Trial, float] = {}
+        self._pending: deque[Trial] = deque()
+        self._last_progress = time.monotonic()
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         placement = self._dispatcher.placements[trial.trial_id]
         trial.custom_trial_name, request = placement.name, placement.request
         trial.update_resources(tune.PlacementGroupFactory([{"CPU": request.cpus, "GPU": request.gpus}]))
-        self._added[trial] = time.monotonic()
+        self._pending.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Tune gives a free worker to the newest trial. On a busy cluster, older ones would never get one."""
-        self._added = {trial: since for trial, since in self._added.items() if trial.status == Trial.PENDING}
-        overdue = (trial for trial, since in self._added.items() if time.monotonic() - since > _LONGEST_WAIT)
-        return next(overdue, None)
+        """Tune gives a free worker to the newest trial. On a busy cluster, older ones would never get one.
+
+        This is done rarely, because it ends any worker that is just starting for the older trial.
+        """
+        if not self._pending or self._pending[0].status != Trial.PENDING:
+            self._last_progress = time.monotonic()
+        while self._pending and self._pending[0].status != Trial.PENDING:
+            self._pending.popleft()
+        overdue = time.monotonic() - self._last_progress >= _LONGEST_WAIT
+        return self._pending[0] if self._pending and overdue else None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         live = self._dispatcher.placements[trial.trial_id].trial
