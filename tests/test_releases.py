@@ -97,7 +97,9 @@ def test_scores_are_derived_from_the_stored_predictions_within_folds(then):
 
 def test_the_final_test_is_read_again_without_an_opening(then):
     assert then["test"]["openings"] == 1
-    assert_same(adtune.status().test, then["test"], but={"predictions", "skipped", "repeated", "mlflow_model"})
+    assert_same(
+        adtune.status().test, then["test"], but={"predictions", "skipped", "repeated", "mlflow_model"}
+    )
     assert_same(adtune.evaluate(), then["test"], but={"repeated"})
     # The release would not know that the model is tested, so it must no longer open the workspace.
     assert json.loads(Path("workspace/workspace.json").read_bytes())["format"] == 2

@@ -32,6 +32,10 @@ class Request:
     def __str__(self) -> str:
         return f"{self.cpus} CPU and {self.gpus:g} GPU"
 
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus}
+
     def places(self, node: Node) -> int:
         """How many such trials the node holds."""
         by_cpu = node.cpus // self.cpus

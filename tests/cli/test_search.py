@@ -105,7 +105,7 @@ def test_a_cluster_outlives_a_lost_node_and_uses_one_that_joins(imported):
         with SearchProcess(imported, *options, "--wait=5m", environment=nodes.environment) as search:
             search.run_until(search.trials)
             kill_tree(first)
-            search.run_until(lambda: nodes.waiting_tasks() > 0)  # An autoscaler would add nodes for them.
+            search.run_until(lambda: nodes.waiting_places() > 2)  # An autoscaler would add nodes for them.
             assert len(search.trials()) < 8
             nodes.start_worker()
             search.finish()

@@ -31,11 +31,11 @@ print("Ray runtime started")
 signal.pause()
 """
 
-_WAITING_TASKS = """
+_WAITING_PLACES = """
 import sys
 from ray.autoscaler.v2.sdk import get_cluster_status
 
-demands = get_cluster_status(sys.argv[1]).resource_demands.ray_task_actor_demand
+demands = get_cluster_status(sys.argv[1]).resource_demands.placement_group_demand
 print(sum(bundle.count for demand in demands for bundle in demand.bundles_by_count))
 """
 
@@ -68,9 +68,9 @@ class Cluster:
             return self._start([sys.executable, "-c", _LOOPBACK_WORKER, self.address])
         return self._start([*prefix, *_ray_start(ip, 1), "--num-gpus=0", f"--address={self.address}"])
 
-    def waiting_tasks(self) -> int:
-        """The demand that an autoscaler sees, apart from placement groups."""
-        command = [sys.executable, "-c", _WAITING_TASKS, self.address]
+    def waiting_places(self) -> int:
+        """The demand that an autoscaler sees."""
+        command = [sys.executable, "-c", _WAITING_PLACES, self.address]
         return int(
             subprocess.check_output(command, env=os.environ | self.environment | {"RAY_AUTH_MODE": "token"})
         )

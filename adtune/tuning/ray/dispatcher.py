@@ -32,11 +32,6 @@ _NODES_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-@ray.remote(max_retries=0)
-def _ask_for_a_place() -> None:
-    """Waits for resources, and gives them back as soon as it has them."""
-
-
 @dataclass(eq=False)
 class Placement:
     """One attempt at a trial. It has an actor and a node once Tune has found it a place."""
@@ -192,23 +187,23 @@ class Dispatcher:
 
     def close(self) -> None:
         while self._demand:
-            ray.cancel(self._demand.pop())
+            ray.util.remove_placement_group(self._demand.pop())
 
     def _ask_for_nodes(self) -> None:
-        """An autoscaler adds nodes for work that waits. Empty tasks wait, so that no trial has to."""
-        if self._embedded or self._last_request is None:
+        """An autoscaler adds nodes for placement groups that wait. Empty ones wait, so that no trial has to.
+
+        Tasks cannot stand in for them: while one waits, Ray makes every worker collect its garbage.
+        """
+        if self._embedded or (request := self._last_request) is None:
             return
-        allowed = resources.places_allowed(self._last_request, self._options) - len(self.placements)
+        allowed = resources.places_allowed(request, self._options) - len(self.placements)
         wanted = min(allowed, self.controller.remaining, _PLACES_ASKED_OF_AN_AUTOSCALER)
-        self._demand = ray.wait(self._demand, num_returns=len(self._demand), timeout=0)[1]
-        while len(self._demand) > max(wanted, 0):
-            ray.cancel(self._demand.pop())
-        while len(self._demand) < wanted:
-            self._demand.append(
-                _ask_for_a_place.options(
-                    num_cpus=self._last_request.cpus, num_gpus=self._last_request.gpus
-                ).remote()
-            )
+        states = {ray.util.placement_group_table(group).get("state") for group in self._demand}
+        if "CREATED" in states or len(self._demand) > wanted:
+            self.close()  # Trials have until the next look to take the places that this frees.
+        else:
+            while len(self._demand) < wanted:
+                self._demand.append(ray.util.placement_group([request.bundle]))
 
     def _has_room(self, request: Request) -> bool:
         wanted = Counter([request, *(each.request for each in self.placements.values())])

@@ -102,8 +102,8 @@ class PruningScheduler(_Plugin, FIFOScheduler):
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         placement = self._dispatcher.placements[trial.trial_id]
-        trial.custom_trial_name, request = placement.name, placement.request
-        trial.update_resources(tune.PlacementGroupFactory([{"CPU": request.cpus, "GPU": request.gpus}]))
+        trial.custom_trial_name = placement.name
+        trial.update_resources(tune.PlacementGroupFactory([placement.request.bundle]))
         self._pending.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
