@@ -93,9 +93,8 @@ class Dispatcher:
 
     def place(self, key: str) -> Placement | None:
         """The next trial, if there is room. Its settings are chosen only then, knowing the most."""
-        if (self._last_request and not self._has_room(self._last_request)) or (
-            trial := self.controller.next_trial()
-        ) is None:
+        full = self._last_request and not self._has_room(self._last_request)
+        if full or (trial := self.controller.next_trial()) is None:
             return None
         settings, scans = Settings.from_params(trial.params), self._store.scans
         folds = self.controller.ledger.search.fold_count
@@ -117,9 +116,7 @@ class Dispatcher:
         placement = self.placements[key]
         try:
             if not isinstance(message, WorkerInfo):
-                self._store.prefetch(
-                    self._to_prefetch
-                )  # Not before a worker reports, or it would start later.
+                self._store.prefetch(self._to_prefetch)  # Any earlier, it would slow the workers' start.
                 self._to_prefetch = ()
                 self.controller.record(placement.trial, message, placement, last=last)
             elif placement.begun:
