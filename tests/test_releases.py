@@ -111,9 +111,9 @@ def test_the_search_and_its_exported_model_predict_the_same(then, model):
     assert len({each["probabilities"]["AD"] for each in then["predictions"]["predictions"]}) == 3
     if model:
         shutil.rmtree("workspace")
-    # Since 0.3.0 an export is anonymous, and so cannot tell whether it trained on a scan.
-    unknown = {"trained_on", "sealed"} if model and not then["pooled"] else set()
-    assert_same(adtune.predict(scans, model=model), then["predictions"], but=unknown)
+    # Since 0.3.0 an export is anonymous, so it tells less than its search does.
+    expected = then["exported" if model and not then["pooled"] else "predictions"]
+    assert_same(adtune.predict(scans, model=model), expected)
 
 
 def test_training_and_sealed_scans_are_still_recognised(then):

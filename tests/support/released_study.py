@@ -53,6 +53,7 @@ def study():
         "test": test,
         "whole": whole.trials[-1],
         "predictions": adtune.predict(new.table.parent / "scans"),
+        "exported": adtune.predict(new.table.parent / "scans", model="model"),
     }
     return {"package": adtune.__file__} | {name: asdict(result) for name, result in seen.items()}
 
