@@ -42,7 +42,8 @@ def run_trials(
         while not stopper.stopping and dispatcher.controller.next_trial():
             try:
                 _tuner(actor, stopper, scratch, callbacks).fit()
-                if dispatcher.placements and not stopper.stopping:  # Tune takes this signal for itself.
+                # Tune takes SIGUSR1 for itself, and only that makes it return with trials left.
+                if not stopper.stopping and (dispatcher.placements or dispatcher.controller.next_trial()):
                     stopper.cause = SystemExit(128 + signal.SIGUSR1)
             except Exception as error:
                 if not stopper.stopping:
