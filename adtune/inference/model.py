@@ -109,7 +109,7 @@ class Model:
 
     @cached_property
     def fold_count(self) -> int:
-        return len({key.partition(".")[0] for key in self.weights.read() if key.startswith("fold")})
+        return len({key.partition(".")[0] for key in self.weights.names() if key.startswith("fold")})
 
     def filtered(self, volume: np.ndarray) -> np.ndarray:
         return apply_filter(volume, self.settings.filter)

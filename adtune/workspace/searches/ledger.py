@@ -249,7 +249,8 @@ def _read_search(folder: Path) -> SearchRecord:
                 task = _TASK.validate_json((folder / "task.json").read_bytes())
         if (folder / "sampling.json").exists():
             with reading(folder / "sampling.json", remedy):
-                content |= {name: read_json(folder / "sampling.json")[name] for name in _SAMPLING}
+                sampling = read_json(folder / "sampling.json")
+                content |= {name: sampling[name] for name in _SAMPLING}
         content["task"] = task
         return SearchRecord(**content)
 

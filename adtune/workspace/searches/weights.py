@@ -20,9 +20,11 @@ class WeightsFile:
         with reading(path, remedy):
             self._opened = safe_open(path, "np")
 
+    def names(self) -> list[str]:
+        return self._opened.keys()
+
     def read(self) -> Arrays:
-        names = self._opened.keys()
-        return {name: self._opened.get_tensor(name) for name in names}
+        return {name: self._opened.get_tensor(name) for name in self.names()}
 
     def copy_to(self, path: Path) -> None:
         """The copy can be read by whoever may read a new file."""
